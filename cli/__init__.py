@@ -1,0 +1,1 @@
+"""The kgml command: one file a command."""

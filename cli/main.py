@@ -1,0 +1,62 @@
+"""The entry point: registers the commands, shows notes, and turns bad input into status 2."""
+
+import importlib
+import importlib.util
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from kgml import __version__
+from kgml.errors import KgmlError
+
+COMMANDS = {
+    "Correct a biased table": ("demo", "diagnose", "correct", "predict", "evaluate", "explain"),
+    "The paper's workflow": ("init", "make_biased", "learn", "generate", "train", "export", "run"),
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"kgml {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train on a biased table, with what you know about the population."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for panel, names in COMMANDS.items():
+        for name in names:
+            if importlib.util.find_spec(f".{name}", __package__) is None:
+                continue
+            module = importlib.import_module(f".{name}", __package__)
+            app.command(name.replace("_", "-"), rich_help_panel=panel)(module.command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Always ends in SystemExit."""
+    notes = logging.StreamHandler(sys.stderr)
+    logger = logging.getLogger("kgml")
+    level = logger.level
+    logger.addHandler(notes)
+    logger.setLevel(logging.INFO)
+    try:
+        build_app()(args=arguments, prog_name="kgml")
+    except KgmlError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise SystemExit(2) from None
+    finally:
+        logger.removeHandler(notes)
+        logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""Making a biased table on purpose, as the paper does."""

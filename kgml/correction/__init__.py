@@ -1,0 +1,1 @@
+"""Selection, diagnosis, the corrected fit and its verdict."""

@@ -1,0 +1,1 @@
+"""Reading and writing tables, and the schema between values and integer codes."""

@@ -1,0 +1,75 @@
+"""Cut points for a numeric column: supervised MDL cuts over a floor of quantile cuts."""
+
+import numpy as np
+
+from kgml.data.arrays import Floats, Ints
+
+_OWN_BIN_UP_TO = 16  # a column with so few values gives each its own bin
+_QUANTILE_FLOOR = 8
+_MAX_MDL_CUTS = 31
+_CANDIDATES = 1024
+
+
+def choose_cuts(numbers: Floats, labels: Ints | None) -> tuple[float, ...]:
+    """Left edges of all bins but the first. `labels` are class codes, negative where unknown."""
+    known = np.isfinite(numbers)
+    values, position, counts = np.unique(numbers[known], return_inverse=True, return_counts=True)
+    if len(values) <= _OWN_BIN_UP_TO:
+        return tuple(values[1:].tolist())
+    before = np.concatenate([[0], np.cumsum(counts)]) / counts.sum()
+    starts = set() if labels is None else _mdl_starts(position, labels[known], before)
+    # A spike keeps a bin to itself, so that it stays a spike in generated rows.
+    spikes = np.flatnonzero(counts > counts.sum() / _QUANTILE_FLOOR)
+    starts |= {*spikes.tolist(), *(spikes + 1).tolist()}
+    for share in np.arange(1, _QUANTILE_FLOOR) / _QUANTILE_FLOOR:
+        start = int(np.abs(before - share).argmin())
+        gaps = np.abs(before[[0, len(values), *starts]] - before[start])
+        if gaps.min() > 0.5 / _QUANTILE_FLOOR:
+            starts.add(start)
+    return tuple(values[sorted(starts - {0, len(values)})].tolist())
+
+
+def _mdl_starts(position: Ints, labels: Ints, before: Floats) -> set[int]:
+    """Fayyad and Irani's (1993) recursive splits, as positions among the sorted distinct values."""
+    position, labels = position[labels >= 0], labels[labels >= 0]
+    if not len(labels):
+        return set()
+    n_values, n_classes = len(before) - 1, int(labels.max()) + 1
+    candidates = np.arange(n_values)
+    if n_values > _CANDIDATES:
+        grid = np.arange(_CANDIDATES) / _CANDIDATES
+        candidates = np.unique(np.searchsorted(before[:-1], grid).clip(max=n_values - 1))
+    block = (np.searchsorted(candidates, np.arange(n_values), side="right") - 1)[position]
+    counts = np.bincount(block * n_classes + labels, minlength=len(candidates) * n_classes)
+    counts = counts.reshape(-1, n_classes)
+
+    starts: set[int] = set()
+    spans = [(0, len(candidates))]
+    while spans and len(starts) < _MAX_MDL_CUTS:
+        low, high = spans.pop(0)
+        if (split := _accepted_split(counts[low:high])) is not None:
+            starts.add(int(candidates[low + split]))
+            spans += [(low, low + split), (low + split, high)]
+    return starts
+
+
+def _accepted_split(counts: Ints) -> int | None:
+    """The best split of `counts` (values, classes), if its gain pays for describing it."""
+    total = counts.sum(axis=0)
+    n = total.sum()
+    if len(counts) < 2 or n < 2:
+        return None
+    left = np.cumsum(counts, axis=0)[:-1]
+    right = total - left
+    after = (left.sum(axis=1) * _entropy(left) + right.sum(axis=1) * _entropy(right)) / n
+    best = int(after.argmin())
+    sides = np.stack([total, left[best], right[best]])
+    present, entropy = (sides > 0).sum(axis=1), _entropy(sides)
+    cost = np.log2(3.0 ** min(present[0], 500) - 2) - (present * entropy) @ [1, -1, -1]
+    return best + 1 if entropy[0] - after[best] > (np.log2(n - 1) + cost) / n else None
+
+
+def _entropy(counts: Ints) -> Floats:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    bits: Floats = -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
+    return bits

@@ -1,0 +1,206 @@
+"""One column's mapping between its values and the integer codes of its states."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Floats, Ints
+from kgml.errors import KgmlError
+
+UNKNOWN = -1  # the code of a value that has no state
+MISSING_STATE = "(missing)"
+OTHER_STATE = "(other)"
+_DRAWS_PER_BIN = 1024
+
+LevelType: TypeAlias = Literal["text", "integer", "float", "boolean"]
+
+
+def spelling(value: object) -> str:
+    """The text of a cell. A whole float is spelt as an integer: gaps turn integers to floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value)
+
+
+def _loose(text: str) -> str:
+    """What is left of a level once case, padding, a final dot and 1.0 against 1 are set aside."""
+    text = text.strip().casefold().removesuffix(".")
+    whole, dot, fraction = text.partition(".")
+    if dot and whole.lstrip("-").isdigit() and fraction.isdigit():
+        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
+    return text
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """States: each level, then one for pooled rare levels if any, then one for missing if any."""
+
+    name: str
+    levels: tuple[str, ...]
+    dtype: LevelType = "text"
+    missing: bool = False
+    pooled: tuple[str, ...] = ()  # examples of the levels that a bounded vocabulary left out
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        return self.levels + (OTHER_STATE,) * bool(self.pooled) + (MISSING_STATE,) * self.missing
+
+    @property
+    def n_states(self) -> int:
+        return len(self.levels) + bool(self.pooled) + self.missing
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _near(self) -> dict[str, int]:
+        near: dict[str, int] = {}
+        for code, level in enumerate(self.levels):
+            key = _loose(level)
+            near[key] = UNKNOWN if key in near else code
+        return near
+
+    def code(self, value: object) -> int:
+        """The level that `value` spells exactly, else the only one that it nearly spells."""
+        text = spelling(value)
+        exact = self._exact.get(text)
+        return self._near.get(_loose(text), UNKNOWN) if exact is None else exact
+
+    def encode(self, values: pd.Series) -> Ints:
+        positions, distinct = pd.factorize(values)
+        codes = np.array([*map(self.code, distinct.tolist()), UNKNOWN], dtype=np.int32)
+        if self.pooled:
+            codes[:-1][codes[:-1] == UNKNOWN] = len(self.levels)
+        if self.missing:
+            codes[-1] = self.n_states - 1  # factorize puts missing cells at position -1
+        return codes[positions]
+
+    def decode(self, codes: Ints, rng: np.random.Generator) -> pd.Series:
+        """Values in the column's own type. Text comes back as a pandas category."""
+        positions = np.where(codes == self.n_states - 1, -1, codes) if self.missing else codes
+        if self.pooled:
+            example = len(self.levels) + rng.integers(len(self.pooled), size=len(codes))
+            positions = np.where(positions == len(self.levels), example, positions)
+        texts = self.levels + self.pooled
+        if self.dtype == "text":
+            text = pd.Categorical.from_codes(positions, pd.Index(texts), validate=False)
+            return pd.Series(text, name=self.name)
+        parse = {"integer": int, "float": float, "boolean": "True".__eq__}[self.dtype]
+        typed = np.array([parse(text) for text in texts])
+        return _with_gaps(self.name, typed[positions], positions < 0, self.missing)
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """States: bins closed on the left, one more than there are cuts, then missing if any.
+
+    `values` (sorted) and `shares` describe where the numbers lie, so that a bin decodes to
+    realistic ones. If `smooth`, they are points of a continuous law, and draws fall between them.
+    """
+
+    name: str
+    cuts: tuple[float, ...]
+    values: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
+    smooth: bool = False
+    decimals: int | None = None  # 0 for integers
+    missing: bool = False
+
+    @property
+    def n_states(self) -> int:
+        return len(self.cuts) + 1 + self.missing
+
+    @cached_property
+    def states(self) -> tuple[str, ...]:
+        edges = (-np.inf, *self.cuts, np.inf)
+        bins = (self._label(low, high) for low, high in pairwise(edges))
+        return (*bins, *(MISSING_STATE,) * self.missing)
+
+    def _label(self, low: float, high: float) -> str:
+        if low == -np.inf:
+            return "any" if high == np.inf else f"<{high:.12g}"
+        if high == np.inf:
+            return f">={low:.12g}"
+        if self.decimals == 0 and np.ceil(high) - np.ceil(low) == 1:
+            return f"{np.ceil(low):.0f}"
+        return f"[{low:.12g}, {high:.12g})"
+
+    def numbers(self, values: pd.Series) -> Floats:
+        """The cells as float64, with NaN for missing ones."""
+        if not pd.api.types.is_numeric_dtype(values):
+            parsed = pd.to_numeric(values.astype(object), errors="coerce")
+            if (bad := np.flatnonzero(parsed.isna() & values.notna())).size:
+                raise KgmlError(
+                    f"Column {self.name!r} holds numbers, but one cell is "
+                    f"{values.iloc[bad[0]]!r}. Correct that cell or leave it empty."
+                )
+            values = parsed
+        return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+    def bin(self, numbers: Floats) -> Ints:
+        codes = np.searchsorted(self.cuts, numbers, side="right").astype(np.int32)
+        codes[np.isnan(numbers)] = self.n_states - 1 if self.missing else UNKNOWN
+        return codes
+
+    def encode(self, values: pd.Series) -> Ints:
+        return self.bin(self.numbers(values))
+
+    @cached_property
+    def _draws(self) -> Floats:
+        """(n_states, _DRAWS_PER_BIN + 1): evenly spaced quantiles of each bin."""
+        values, shares = np.array(self.values), np.array(self.shares)
+        grid = (np.arange(_DRAWS_PER_BIN + 1) + 0.5) / (_DRAWS_PER_BIN + 1)
+        bins = np.searchsorted(self.cuts, values, side="right")
+        draws = np.zeros((self.n_states, len(grid)))
+        for code in range(len(self.cuts) + 1):
+            inside, mass = values[bins == code], shares[bins == code]
+            if not len(inside):
+                draws[code] = self._even_draws(code, grid)
+                continue
+            ends = np.cumsum(mass) / mass.sum()
+            if self.smooth:
+                draws[code] = np.interp(grid, ends - mass / mass.sum() / 2, inside)
+            else:
+                draws[code] = inside[np.searchsorted(ends, grid).clip(max=len(inside) - 1)]
+        return draws
+
+    def _even_draws(self, code: int, grid: Floats) -> Floats:
+        """Spread a bin with no known values evenly. An open bin is as wide as its neighbour."""
+        cuts = self.cuts or (0.0,)
+        first, last = (cuts[1] - cuts[0], cuts[-1] - cuts[-2]) if len(cuts) > 1 else (1.0, 1.0)
+        edges = (cuts[0] - first, *cuts, cuts[-1] + last)
+        step = 10.0 ** -(6 if self.decimals is None else self.decimals)
+        low, high = np.ceil(np.round(np.array(edges[code : code + 2]) / step, 6))
+        draws: Floats = np.floor(low + grid * max(high - low, 1)) * step
+        return draws
+
+    def decode(self, codes: Ints, rng: np.random.Generator) -> pd.Series:
+        """A number from each code's bin, in the column's own units and type."""
+        flat = self._draws.ravel()
+        places = codes.astype(np.intp) * (_DRAWS_PER_BIN + 1)
+        places += rng.integers(_DRAWS_PER_BIN, size=len(codes), dtype=np.uint16)
+        numbers = flat[places]
+        if self.smooth:
+            numbers += (flat[places + 1] - numbers) * rng.random(len(codes), dtype=np.float32)
+        if self.decimals is not None:
+            numbers = numbers.round(self.decimals)
+        typed = numbers.astype(np.int64) if self.decimals == 0 else numbers
+        return _with_gaps(self.name, typed, codes == len(self.cuts) + 1, self.missing)
+
+
+Column: TypeAlias = Categorical | Numeric
+
+
+def _with_gaps(name: str, values: np.ndarray, gaps: np.ndarray, nullable: bool) -> pd.Series:
+    """The type follows the column and not the chunk, so that all chunks agree."""
+    if not nullable:
+        return pd.Series(values, name=name, copy=False)
+    if values.dtype.kind == "f":
+        return pd.Series(np.where(gaps, np.nan, values), name=name)
+    masked = pd.arrays.BooleanArray if values.dtype.kind == "b" else pd.arrays.IntegerArray
+    return pd.Series(masked(values, gaps), name=name)

@@ -1,0 +1,165 @@
+"""A table's columns, and how to fit their states to training rows."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Floats, Ints
+from kgml.data.binning import choose_cuts
+from kgml.data.columns import UNKNOWN, Categorical, Column, LevelType, Numeric, spelling
+from kgml.errors import KgmlError, suggestion
+
+Kind: TypeAlias = Literal["numeric", "categorical"]
+
+MAX_LEVELS = 50_000  # rarer levels share one state
+_POOLED_EXAMPLES = 1000
+_EXACT_VALUES = 1000  # up to here a numeric column remembers each value that it took
+_POINTS_PER_BIN = 64
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Columns in the table's order, the target among them."""
+
+    columns: tuple[Column, ...]
+    target: str | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(column.n_states for column in self.columns)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name != self.target)
+
+    @property
+    def target_column(self) -> Column:
+        if self.target is None:
+            raise KgmlError("No column is the target. Name one with --target.")
+        return self[self.target]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target_column.states
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def index(self, name: str) -> int:
+        if name not in self._positions:
+            raise KgmlError(f"There is no column {name!r}. {suggestion(name, self.names)}")
+        return self._positions[name]
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[self.index(name)]
+
+    def encode(self, frame: pd.DataFrame) -> Ints:
+        """(rows, columns) int32, each column contiguous. A column that is absent is UNKNOWN."""
+        codes = np.full((len(frame), len(self.columns)), UNKNOWN, dtype=np.int32, order="F")
+        for position, column in enumerate(self.columns):
+            if column.name in frame.columns:
+                codes[:, position] = column.encode(frame[column.name])
+        return codes
+
+    def decode(self, codes: Ints, rng: np.random.Generator) -> pd.DataFrame:
+        values = {c.name: c.decode(codes[:, i], rng) for i, c in enumerate(self.columns)}
+        return pd.DataFrame(values, copy=False)
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [
+            {"kind": "numeric" if isinstance(c, Numeric) else "categorical"} | asdict(c)
+            for c in self.columns
+        ]
+        return {"target": self.target, "columns": columns}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        def column(kind: Kind, **fields: Any) -> Column:
+            fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+            return Numeric(**fields) if kind == "numeric" else Categorical(**fields)
+
+        return cls(tuple(column(**fields) for fields in saved["columns"]), saved["target"])
+
+
+def fit_schema(frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind]) -> Schema:
+    """Fit the target and the columns in `kinds`. A row without a label adds no class."""
+    fitted: dict[str, Column] = {}
+    labels = None
+    if target is not None:
+        fitted[target] = fit_categorical(target, frame[target].dropna())
+        labels = fitted[target].encode(frame[target])
+    for name, kind in kinds.items():
+        values = frame[name]
+        numeric = kind == "numeric"
+        fitted[name] = (
+            fit_numeric(name, values, labels) if numeric else fit_categorical(name, values)
+        )
+    return Schema(tuple(fitted[name] for name in frame.columns if name in fitted), target)
+
+
+def fit_categorical(name: str, values: pd.Series) -> Categorical:
+    counts = values.value_counts()
+    by_frequency = list(dict.fromkeys(map(spelling, counts.index[counts > 0].tolist())))
+    levels, rest = by_frequency[:MAX_LEVELS], by_frequency[MAX_LEVELS:]
+    dtype = _level_type(by_frequency)
+    return Categorical(
+        name,
+        tuple(sorted(levels, key=float) if dtype in ("integer", "float") else sorted(levels)),
+        dtype,
+        missing=bool(values.isna().any()),
+        pooled=tuple(rest[:: max(1, len(rest) // _POOLED_EXAMPLES)]),
+    )
+
+
+def _level_type(levels: list[str]) -> LevelType:
+    """The type that gives every level back with the spelling that it has."""
+    if levels and set(levels) <= {"True", "False"}:
+        return "boolean"
+    if levels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", level) for level in levels):
+        return "integer"
+    decimal = r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?"
+    return "float" if levels and all(re.fullmatch(decimal, x) for x in levels) else "text"
+
+
+def fit_numeric(
+    name: str, values: pd.Series, labels: Ints | None = None, cuts: tuple[float, ...] | None = None
+) -> Numeric:
+    """Choose cuts unless they are given, and record where the numbers lie within each bin."""
+    numbers = Numeric(name, ()).numbers(values)
+    cuts = choose_cuts(numbers, labels) if cuts is None else cuts
+    ordered = np.sort(numbers[np.isfinite(numbers)])
+    distinct, counts = np.unique(ordered, return_counts=True)
+    smooth = len(distinct) > _EXACT_VALUES
+    points, mass = _bin_quantiles(ordered, cuts) if smooth else (distinct, counts)
+    return Numeric(
+        name,
+        cuts,
+        values=tuple(points.tolist()),
+        shares=tuple((mass / max(len(ordered), 1)).tolist()),
+        smooth=smooth,
+        decimals=_decimals(distinct),
+        missing=bool(np.isnan(numbers).any()),
+    )
+
+
+def _bin_quantiles(ordered: Floats, cuts: tuple[float, ...]) -> tuple[Floats, Floats]:
+    grid = (np.arange(_POINTS_PER_BIN) + 0.5) / _POINTS_PER_BIN
+    bins = [part for part in np.split(ordered, np.searchsorted(ordered, cuts)) if len(part)]
+    points = np.concatenate([part[(grid * len(part)).astype(int)] for part in bins])
+    return points, np.repeat([len(part) / len(grid) for part in bins], len(grid))
+
+
+def _decimals(numbers: Floats) -> int | None:
+    if np.abs(numbers).max(initial=0) >= 2**62:
+        return None
+    return next((d for d in range(7) if np.array_equal(numbers.round(d), numbers)), None)

@@ -1,0 +1,1 @@
+"""Studies, recipes, data sets and the paper's protocols."""

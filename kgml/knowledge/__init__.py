@@ -1,0 +1,1 @@
+"""What people know: expert specs, marginals and other tools' networks."""

@@ -1,0 +1,1 @@
+"""Training, the fitted model, metrics and explanations."""

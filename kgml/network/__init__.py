@@ -1,0 +1,1 @@
+"""A discrete Bayesian network: counts, structure, tables, sampling and inference."""

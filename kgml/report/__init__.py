@@ -1,0 +1,1 @@
+"""Plain results to HTML and plots. Computes nothing."""
