@@ -1,0 +1,153 @@
+"""Options that several commands share.
+
+A group of flags is a dataclass. A command takes the group as one keyword-only parameter, and
+`@flag_groups` shows Typer its fields instead:
+
+    @flag_groups
+    def command(data: str, *, reader: ReaderFlags, roles: RoleFlags, seed: Seed = 0) -> None: ...
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from kgml.data.roles import Roles
+    from kgml.data.table import ReadOptions
+    from kgml.experiments.study import Workspace
+
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same bytes.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")]
+ModelName = Annotated[
+    str | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="A model's folder or name. In a study: the latest."
+    ),
+]
+NetworkName = Annotated[
+    str | None,
+    typer.Option("--network", metavar="NETWORK", help="A network's folder. In a study: its own."),
+]
+
+
+def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each dataclass parameter of a command into one flag per field."""
+    parameters = inspect.signature(command, eval_str=True).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+    flags = [parameter for name, parameter in parameters.items() if name not in groups]
+    for group in groups.values():
+        members = inspect.signature(group, eval_str=True).parameters.values()
+        flags += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+
+    @functools.wraps(command)
+    def regrouped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    regrouped.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    regrouped.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return regrouped
+
+
+def _reading(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading files")
+
+
+def _role(name: str, text: str) -> Any:
+    return typer.Option(name, metavar="COL", help=text, rich_help_panel="Columns")
+
+
+@dataclass(frozen=True)
+class ReaderFlags:
+    """What settles a file that kgml cannot read unaided."""
+
+    delimiter: Annotated[
+        str | None, _reading("--delimiter", "CHAR", "What separates cells; also 'tab' or 'space'.")
+    ] = None
+    no_header: Annotated[bool, _reading("--no-header", None, "The file has no column names.")] = (
+        False
+    )
+    columns: Annotated[
+        str | None, _reading("--columns", "A,B,...", "Column names for a file that has none.")
+    ] = None
+    skip_rows: Annotated[
+        int | None, _reading("--skip-rows", "N", "Lines to skip above the table.")
+    ] = None
+    decimal: Annotated[str | None, _reading("--decimal", ".|,", "The decimal mark.")] = None
+    thousands: Annotated[
+        str | None, _reading("--thousands", "CHAR", "The thousands separator.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, _reading("--missing", "TEXT", "What marks a missing cell. Repeatable.")
+    ] = None
+    encoding: Annotated[
+        str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
+    ] = None
+    sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of an xlsx file.")] = None
+
+    def options(self) -> "ReadOptions | None":
+        """The reader's options, or None when no flag was given."""
+        if self == ReaderFlags():
+            return None
+        from kgml.data.table import ReadOptions
+
+        given = _given(self)
+        if given.pop("no_header"):
+            given["header"] = False
+        if self.columns is not None:
+            given["columns"] = tuple(name.strip() for name in self.columns.split(","))
+        return ReadOptions(**given)
+
+
+@dataclass(frozen=True)
+class RoleFlags:
+    """What each column is for."""
+
+    target: Annotated[str | None, _role("--target", "The column to predict.")] = None
+    weight: Annotated[str | None, _role("--weight", "Row weights, as from a survey.")] = None
+    group: Annotated[
+        str | None, _role("--group", "Rows that share this value stay on one side of every split.")
+    ] = None
+    not_predictors: Annotated[
+        list[str] | None,
+        _role("--not-predictor", "Serves diagnosis and results, and moves no score. Repeatable."),
+    ] = None
+    ignore: Annotated[list[str] | None, _role("--ignore", "Leave it out. Repeatable.")] = None
+    keep: Annotated[
+        list[str] | None,
+        _role("--keep", "Use it, though it looks like an identifier, date or text. Repeatable."),
+    ] = None
+    categorical: Annotated[
+        list[str] | None, _role("--categorical", "Its values are codes, not amounts. Repeatable.")
+    ] = None
+    numeric: Annotated[
+        list[str] | None, _role("--numeric", "Its values are amounts. Repeatable.")
+    ] = None
+
+    def given(self) -> dict[str, Any]:
+        """The flags that were given, by their names in `Roles`."""
+        return _given(self)
+
+    def resolve(self, workspace: "Workspace") -> "Roles":
+        """These flags, on top of the study's roles if there is one. Refuses without a target."""
+        return workspace.roles(**self.given())
+
+
+def _given(flags: ReaderFlags | RoleFlags) -> dict[str, Any]:
+    return {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in asdict(flags).items()
+        if value is not None and value != []
+    }
