@@ -1,0 +1,1 @@
+"""One reader for each kind of file. `kgml.data.table` is the door to them all."""

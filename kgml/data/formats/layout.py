@@ -1,0 +1,148 @@
+"""Where the table starts among a file's first rows, and what its columns are called."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from kgml.data.formats.cells import is_number
+from kgml.data.markers import NOT_A_NUMBER, unescape_formulas
+from kgml.data.options import ReadOptions
+from kgml.errors import KgmlError
+
+log = logging.getLogger(__name__)
+
+HEAD_ROWS = 1000
+MAX_COLUMNS = 10_000
+
+
+class Record(NamedTuple):
+    line: int  # the last line of the file that it takes, from 1
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    skip: int  # lines above the first row of data
+    width: int  # cells in a row
+    used: list[int]  # the cells that are columns; the others are a spreadsheet's empty margins
+    names: list[str] | None
+
+
+def numbered(position: int) -> str:
+    """The name of a column that has none."""
+    return f"c{position + 1}"
+
+
+def check_width(source: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise KgmlError(
+            f"{source} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep fewer."
+        )
+
+
+def usual_width(records: Sequence[Record]) -> int:
+    counts = Counter(len(record.cells) for record in records)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def find_layout(source: str, head: Sequence[Record], options: ReadOptions) -> Layout:
+    """`head` holds the first rows that are not blank, with their cells stripped."""
+    if not head:
+        below = f" below line {options.skip_rows} (--skip-rows)" if options.skip_rows else ""
+        raise KgmlError(f"{source} is empty{below}. It needs a row of names and rows of data.")
+    width = usual_width(head)
+    check_width(source, width)
+    told_no_names = options.header is False or (options.header is None and bool(options.columns))
+    titles = _count_titles(head, width, told_no_names)
+    first, *body = head[titles:]
+    if titles:
+        text = " ".join(head[0].cells).strip()[:60]
+        log.info("%s: passed over %d line(s) above the table: %r.", source, titles, text)
+
+    expected = options.columns or [numbered(position) for position in range(width)]
+    known = {name.casefold() for name in expected}
+    names_given = 2 * sum(cell.casefold() in known for cell in first.cells) > len(first.cells)
+    if told_no_names and not names_given:
+        if _is_names(first.cells, body):
+            raise KgmlError(
+                f"{source}, line {first.line} holds names ({', '.join(first.cells[:4])}), but "
+                "--no-header or --columns says that there are none. Drop the flag, or add "
+                "--header to --columns to replace them."
+            )
+        return Layout(
+            head[titles - 1].line if titles else options.skip_rows, width, [*range(width)], None
+        )
+
+    if options.header is None and not names_given and _is_data(first.cells, body):
+        raise KgmlError(
+            f"{source}, line {first.line} looks like data ({', '.join(first.cells[:4])}, ...), not "
+            "column names. Name the columns with --columns A,B,..., or pass --no-header to call "
+            "them c1, c2, ... If they are names, pass --header."
+        )
+    names = unescape_formulas(pa.array(first.cells)).to_pylist()
+    if len(names) == width - 1 and any(r.cells[-1] for r in body if len(r.cells) == width):
+        names = ["", *names]  # R and pandas can write row names with no heading
+    names = (names + [""] * width)[: max(width, len(names))]
+    used = [i for i, name in enumerate(names) if name or any(_column(body, i))]
+    if used[-1] >= width:
+        raise KgmlError(
+            f"{source}, line {first.line} has {len(names)} names, but most rows have {width} "
+            "cells. Add the missing cells, or name the delimiter with --delimiter."
+        )
+    if options.header and options.columns:
+        return Layout(first.line, width, used, None)
+    return Layout(first.line, width, used, [names[i] or numbered(i) for i in used])
+
+
+def _column(records: Sequence[Record], position: int) -> list[str]:
+    return [r.cells[position] for r in records if position < len(r.cells)]
+
+
+def _count_titles(head: Sequence[Record], width: int, told_no_names: bool) -> int:
+    """A title is a row with far fewer cells than the table, or a comment."""
+    filled = [sum(map(bool, record.cells)) for record in head]
+    full = max(n for n, record in zip(filled, head, strict=True) if len(record.cells) == width)
+    for count, (record, n) in enumerate(zip(head[:-1], filled, strict=False)):
+        cells = record.cells
+        if len(cells) != width:
+            title = 2 * n <= width or (n < width - 1 and not told_no_names) or cells[0][:1] == "#"
+        else:  # a spreadsheet pads its titles, and a sparse row of data looks the same
+            above_names = any(
+                _is_names(r.cells, head[i + 1 :]) for i, r in enumerate(head[:20]) if i > count
+            )
+            sparse = n <= 2 and 2 * n <= full and not (width == 2 and not cells[0])
+            comment = cells[0].startswith("# ")
+            title = (sparse and (above_names or not told_no_names)) or (comment and above_names)
+        if not title:
+            return count
+    return len(head) - 1
+
+
+def _numeric_positions(body: Sequence[Record], width: int) -> list[int]:
+    columns = (set(_column(body[:50], i)) - NOT_A_NUMBER for i in range(width))
+    return [i for i, cells in enumerate(columns) if cells and all(map(is_number, cells))]
+
+
+def _is_names(cells: list[str], body: Sequence[Record]) -> bool:
+    """A word stands above each column of numbers."""
+    above = [cells[i] for i in _numeric_positions(body, len(cells)) if cells[i]]
+    return bool(above) and not any(is_number(cell) or cell in NOT_A_NUMBER for cell in above)
+
+
+def _is_data(cells: list[str], body: Sequence[Record]) -> bool:
+    numeric = _numeric_positions(body, len(cells))
+    above = [cells[i] for i in numeric if cells[i] not in NOT_A_NUMBER]
+    if above and all(map(is_number, above)):
+        # pandas calls columns 0, 1, 2, and people call them 2021, 2022, 2023.
+        digits = len(above) > 2 and all(cell.isdecimal() for cell in above)
+        return not (digits and [int(c) - int(above[0]) for c in above] == [*range(len(above))])
+    again = sum(cell in _column(body, i) for i, cell in enumerate(cells) if cell)
+    repeated_header = any(record.cells == cells for record in body) and all(
+        _column(body, i).count(cell) == sum(r.cells == cells for r in body)
+        for i, cell in enumerate(cells)
+    )
+    return not above and 2 * again > len(cells) and not repeated_header

@@ -1,0 +1,162 @@
+"""What each column is for, and the guesses for those that the user says nothing about."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Floats
+from kgml.data.schema import Kind
+from kgml.data.table import ReadOptions, Table, TableLike, open_table
+from kgml.errors import KgmlError
+
+log = logging.getLogger(__name__)
+
+_ENOUGH_TO_JUDGE = 30  # fewer cells than this can all differ by chance
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|idx)$|^unnamed|^id[\W_])|[a-z]I[Dd]$")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([AaPp][Mm])? ?(Z|UTC|[+-]\d\d:?\d\d)?"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})"
+    rf"|\d\d?[- ]{_MONTH},?[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T ]{_TIME})?"
+)
+_LISTS = ("not_predictors", "ignore", "keep", "categorical", "numeric")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The user's word on columns.
+
+    Attributes:
+        target: The column to predict.
+        weight: A column of row weights.
+        group: A column whose rows belong together, and are never split.
+        not_predictors: Columns that describe the rows, but that the model must not use.
+        ignore: Columns to leave out.
+        keep: Columns to use, though they look like an identifier, constant, date or free text.
+        categorical: Columns to use as categories, though they hold numbers.
+        numeric: Columns to use as numbers.
+    """
+
+    target: str
+    weight: str | None = None
+    group: str | None = None
+    not_predictors: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for role in _LISTS:
+            names = getattr(self, role)
+            object.__setattr__(self, role, (names,) if isinstance(names, str) else tuple(names))
+
+
+def open_labelled(
+    source: TableLike, roles: Roles, options: ReadOptions | None = None
+) -> tuple[Table, Roles]:
+    """Open a table with a target, and give `roles` back in the table's own spelling."""
+    table = open_table(source, options)
+    roles = replace(
+        roles,
+        target=table.column(roles.target),
+        weight=None if roles.weight is None else table.column(roles.weight),
+        group=None if roles.group is None else table.column(roles.group),
+        **{role: tuple(map(table.column, getattr(roles, role))) for role in _LISTS},  # type: ignore[arg-type]
+    )
+    _check_clashes(roles)
+    text = {roles.target, *roles.categorical}
+    numbers = set(table.mostly_numbers()) - text - {*roles.ignore, roles.group}
+    numbers = {name for name in numbers if not _ID_NAME.search(name)}
+    numbers |= {*roles.numeric, *filter(None, [roles.weight])}
+    return table.aligned((), text=text, numbers=numbers), roles
+
+
+def _check_clashes(roles: Roles) -> None:
+    named = {role: set(getattr(roles, role)) for role in _LISTS}
+    named |= {role: {getattr(roles, role)} - {None} for role in ("target", "weight", "group")}
+    compatible = [
+        {"keep", "categorical", "not_predictors"},
+        {"keep", "numeric", "not_predictors"},
+        {"target", "categorical"},
+        {"group", "categorical"},
+        {"group", "not_predictors"},
+        {"weight", "numeric"},
+    ]
+    for one, other in combinations(named, 2):
+        both = named[one] & named[other]
+        if both and not any({one, other} <= allowed for allowed in compatible):
+            flags = " and ".join(f"--{role.replace('_', '-')}" for role in (one, other))
+            raise KgmlError(f"Column {min(both)!r} is given to both {flags}. Choose one.")
+
+
+def choose_columns(sample: pd.DataFrame, roles: Roles) -> dict[str, Kind]:
+    """The features and their kinds. Those that cannot help are left out, with a note."""
+    set_aside = {roles.target, roles.weight, roles.group, *roles.ignore}
+    wanted = {*roles.keep, *roles.categorical, *roles.numeric, *roles.not_predictors}
+    kinds: dict[str, Kind] = {}
+    left_out = []
+    for name in sample.columns:
+        if name in set_aside and name not in roles.not_predictors:
+            continue
+        if name not in wanted and (reason := _why_useless(name, sample[name])):
+            left_out.append(f"{name!r} ({reason})")
+            continue
+        numbers = sample[name].dtype.kind in "iuf" and name not in roles.categorical
+        kinds[name] = "numeric" if numbers or name in roles.numeric else "categorical"
+    note = f"Left out {', '.join(left_out)}. To use such a column, name it with --keep."
+    if not kinds.keys() - set(roles.not_predictors):
+        cause = note if left_out else "Add some."
+        raise KgmlError(f"There are no columns to predict {roles.target!r} from. {cause}")
+    if left_out:
+        log.info("%s", note)
+    return kinds
+
+
+def _why_useless(name: str, values: pd.Series) -> str | None:
+    present = values.dropna()
+    distinct = present.nunique()
+    if not distinct:
+        return "empty"
+    if distinct == 1 and len(present) == len(values):
+        return "constant"
+    if values.dtype.kind == "M":
+        return "date"
+    varied = distinct / len(present)
+    if _ID_NAME.search(name) and varied > 0.95 and distinct >= 10:
+        return "identifier"
+    enough = len(present) >= _ENOUGH_TO_JUDGE
+    if values.dtype.kind in "biuf":
+        whole = values.dtype.kind in "iu" and enough and varied == 1
+        return "identifier" if whole and _counts_rows(present) else None
+    examples = [str(value) for value in present.iloc[:: max(1, len(present) // 500)]]
+    if np.mean([bool(_DATE.fullmatch(text)) for text in examples]) > 0.9:
+        return "date"
+    if enough and varied > 0.5 and np.mean([len(text.split()) for text in examples]) >= 4:
+        return "free text"
+    return "identifier" if enough and varied > 0.95 else None
+
+
+def _counts_rows(distinct: pd.Series) -> bool:
+    """Whether distinct integers rise row by row, or fill their range as row numbers do."""
+    span = int(distinct.max()) - int(distinct.min())
+    return distinct.is_monotonic_increasing or span < 2 * len(distinct)
+
+
+def row_weights(frame: pd.DataFrame, column: str | None) -> Floats:
+    """(rows,) float64: ones, or the column, whose cells must be finite and not negative."""
+    if column is None:
+        return np.ones(len(frame))
+    weights = pd.to_numeric(frame[column], errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        label, cell = frame.index[bad[0]], frame[column].iloc[bad[0]]
+        row = label + 1 if isinstance(label, int | np.integer) else label
+        raise KgmlError(
+            f"The weight in column {column!r}, row {row} is {'missing' if pd.isna(cell) else cell}."
+            " Each row needs a finite weight of 0 or more."
+        )
+    return weights
