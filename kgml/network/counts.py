@@ -1,0 +1,76 @@
+"""Counts of a node's state with its parents' states. They add up over chunks and workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kgml.data.arrays import Floats, Ints
+from kgml.network.keys import Pairs, Trie, distinct
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The combinations seen and their total weights. A parent's state may be UNKNOWN."""
+
+    cells: Ints  # (combinations, parents + 1), the node's state last
+    weights: Floats  # (combinations,)
+
+    @classmethod
+    def of(cls, columns: Sequence[Ints], weights: Floats | None = None) -> Self:
+        """Count rows, given as one array of codes for each parent and then one for the node."""
+        groups, examples = distinct(columns, len(columns[-1]))
+        totals = np.bincount(groups, weights, minlength=len(examples)).astype(np.float64)
+        kept = (totals > 0) & (columns[-1][examples] >= 0)
+        cells = np.stack([column[examples[kept]] for column in columns]).astype(np.int32).T
+        return cls(cells, totals[kept])
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty((0, 1), dtype=np.int32), np.empty(0))
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self:
+        cells = np.concatenate([part.cells.T for part in parts], axis=1)
+        return cls.of(list(cells), np.concatenate([part.weights for part in parts]))
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.cells, self.weights * factor)
+
+    @property
+    def depth(self) -> int:
+        """How many parents were counted."""
+        return int(self.cells.shape[1]) - 1
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The counts summed down to the first few parents, whose joint states are the contexts.
+
+    Both arrays end in an extra zero, which the number -1 of anything unseen points to.
+    """
+
+    cells: Pairs  # numbers each (context, state)
+    cell_weights: Floats
+    context_weights: Floats
+
+
+def sum_levels(counts: Counts, sizes: Sequence[int], n_states: int) -> tuple[Trie, list[Level]]:
+    """The contexts of parents with these `sizes`, and the counts under 0, 1, 2, ... of them."""
+    parents, states = counts.cells[:, :-1], counts.cells[:, -1]
+    trie = Trie(parents, sizes)
+
+    def summed(numbers: Ints, length: int) -> Floats:
+        return np.append(np.bincount(numbers + 1, counts.weights, length + 1)[1:], 0.0)
+
+    levels = []
+    for found, n_contexts in zip(trie.walk(list(parents.T)), trie.n_combinations, strict=True):
+        contexts = np.broadcast_to(found, states.shape) if len(states) else states
+        cells = Pairs(contexts, n_contexts, states, n_states)
+        weights = summed(cells.find(contexts, states), len(cells))
+        levels.append(Level(cells, weights, summed(contexts, n_contexts)))
+    return trie, levels

@@ -1,0 +1,107 @@
+"""Number the combinations of states that occur, at a cost that ignores those that do not."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Ints
+
+_MAX_KEY = 2**62
+
+
+def _fits_array(span: int, n_keys: int) -> bool:
+    """Whether an array with a slot for every possible key beats a hash table."""
+    return span <= max(4096, 8 * n_keys)
+
+
+def _renumber(keys: Ints, span: int) -> tuple[Ints, Ints]:
+    """Each key's position among the distinct keys, and those keys."""
+    if not _fits_array(span, len(keys)):
+        return pd.factorize(keys)
+    present = np.zeros(span, dtype=bool)
+    present[keys] = True
+    found = np.flatnonzero(present)
+    position = np.empty(span, dtype=np.intp)
+    position[found] = np.arange(len(found))
+    return position.take(keys), found
+
+
+def distinct(columns: Sequence[Ints], n_rows: int) -> tuple[Ints, Ints]:
+    """Group equal rows of codes (-1 included): each row's group, and one row of each group."""
+    keys, span = np.zeros(n_rows, dtype=np.int64), 1
+    for column in columns:
+        size = int(column.max(initial=0)) + 2
+        if span * size > _MAX_KEY:
+            keys, found = _renumber(keys, span)
+            span = len(found)
+        keys *= size
+        keys += column
+        keys += 1
+        span *= size
+    groups, found = _renumber(keys, span)
+    examples = np.empty(len(found), dtype=np.intp)
+    examples[groups] = np.arange(n_rows)
+    return groups, examples
+
+
+def members(groups: Ints) -> list[Ints]:
+    """The rows of each group that `distinct` found."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
+class Pairs:
+    """Numbers the (prefix, code) pairs that occur. A pair with -1 in it has the number -1."""
+
+    def __init__(self, prefixes: Ints, n_prefixes: int, codes: Ints, n_states: int) -> None:
+        self._width = n_states + 1
+        span = (n_prefixes + 1) * self._width
+        _, keys = _renumber(self._keys(prefixes, codes)[(prefixes >= 0) & (codes >= 0)], span)
+        self._numbers: Ints | pd.Index
+        if _fits_array(span, len(keys)):
+            self._numbers = np.full(span, -1, dtype=np.int32)
+            self._numbers[keys] = np.arange(len(keys))
+        else:
+            self._numbers = pd.Index(keys)
+        self._found = keys
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def _keys(self, prefixes: Ints, codes: Ints) -> Ints:
+        keys: Ints = np.multiply(prefixes, self._width, dtype=np.int64) + (self._width + 1) + codes
+        return keys
+
+    def find(self, prefixes: Ints, codes: Ints) -> Ints:
+        """The number of each pair, or -1 if it did not occur. The arguments broadcast."""
+        keys = self._keys(prefixes, codes)
+        if isinstance(self._numbers, pd.Index):
+            return self._numbers.get_indexer(pd.Index(keys.ravel(), copy=False)).reshape(keys.shape)
+        return self._numbers.take(keys)
+
+    def parts(self) -> tuple[Ints, Ints]:
+        """The prefix and the code of each numbered pair."""
+        prefixes, codes = np.divmod(self._found, self._width)
+        return prefixes - 1, codes - 1
+
+
+class Trie:
+    """Numbers the combinations of the first 0, 1, 2, ... columns that occur in `rows`."""
+
+    def __init__(self, rows: Ints, sizes: Sequence[int]) -> None:
+        self._steps: list[Pairs] = []
+        self.n_combinations = [1]
+        numbers: Ints = np.zeros(len(rows), dtype=np.intp)
+        for codes, size in zip(rows.T, sizes, strict=True):
+            step = Pairs(numbers, self.n_combinations[-1], codes, size)
+            numbers = step.find(numbers, codes)
+            self._steps.append(step)
+            self.n_combinations.append(len(step))
+
+    def walk(self, columns: Sequence[Ints]) -> Iterator[Ints]:
+        """The number at each depth, from 0 up; -1 from where a row leaves those that occurred."""
+        numbers: Ints = np.zeros(1, dtype=np.intp)
+        yield numbers
+        for step, codes in zip(self._steps, columns, strict=False):
+            numbers = step.find(numbers, codes)
+            yield numbers
