@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from kgml.data.options import ReadOptions
     from kgml.data.roles import Roles
-    from kgml.data.table import ReadOptions
     from kgml.experiments.study import Workspace
 
 Seed = Annotated[
@@ -76,18 +76,17 @@ class ReaderFlags:
     delimiter: Annotated[
         str | None, _reading("--delimiter", "CHAR", "What separates cells; also 'tab' or 'space'.")
     ] = None
-    no_header: Annotated[bool, _reading("--no-header", None, "The file has no column names.")] = (
-        False
-    )
+    header: Annotated[
+        bool | None, _reading("--header/--no-header", None, "Whether the first row holds names.")
+    ] = None
     columns: Annotated[
         str | None, _reading("--columns", "A,B,...", "Column names for a file that has none.")
     ] = None
     skip_rows: Annotated[
-        int | None, _reading("--skip-rows", "N", "Lines to skip above the table.")
+        int | None, _reading("--skip-rows", "N", "Lines to pass over at the top.")
     ] = None
-    decimal: Annotated[str | None, _reading("--decimal", ".|,", "The decimal mark.")] = None
-    thousands: Annotated[
-        str | None, _reading("--thousands", "CHAR", "The thousands separator.")
+    decimal: Annotated[
+        str | None, _reading("--decimal", ".|,", "Settles numbers such as 1,234.")
     ] = None
     missing: Annotated[
         list[str] | None, _reading("--missing", "TEXT", "What marks a missing cell. Repeatable.")
@@ -97,15 +96,10 @@ class ReaderFlags:
     ] = None
     sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of an xlsx file.")] = None
 
-    def options(self) -> "ReadOptions | None":
-        """The reader's options, or None when no flag was given."""
-        if self == ReaderFlags():
-            return None
-        from kgml.data.table import ReadOptions
+    def options(self) -> "ReadOptions":
+        from kgml.data.options import ReadOptions
 
         given = _given(self)
-        if given.pop("no_header"):
-            given["header"] = False
         if self.columns is not None:
             given["columns"] = tuple(name.strip() for name in self.columns.split(","))
         return ReadOptions(**given)

@@ -28,6 +28,13 @@ NETWORK = Path("network")
 MODELS = Path("models")
 _TRAINED = MODELS / "trained.txt"  # one folder a line, the latest last
 _MAKERS = {"biased": "make-biased", "generated": "generate"} | dict.fromkeys(SPLITS, "init")
+_OVERRULED_BY = {
+    "not_predictors": ("ignore",),
+    "ignore": ("not_predictors", "keep", "categorical", "numeric"),
+    "keep": ("ignore",),
+    "categorical": ("ignore", "numeric"),
+    "numeric": ("ignore", "categorical"),
+}
 
 
 def find_workspace() -> Workspace:
@@ -57,10 +64,11 @@ class Study(Workspace):
         saved = self.file.roles
         if given.get("target", saved["target"]).casefold() != saved["target"].casefold():
             return super().roles(**given)
-        lists = {
-            role: tuple(dict.fromkeys([*saved.get(role, ()), *given.get(role, ())]))
-            for role in LIST_ROLES
-        }
+        lists = {}
+        for role in LIST_ROLES:
+            overruled = {name for rival in _OVERRULED_BY[role] for name in given.get(rival, ())}
+            kept = (name for name in saved.get(role, ()) if name not in overruled)
+            lists[role] = tuple(dict.fromkeys([*kept, *given.get(role, ())]))
         return super().roles(**{**saved, **given, **lists})
 
     def table_path(self, name: str | Path) -> Path:

@@ -56,17 +56,19 @@ class Workspace:
         return self.tables([self._or_default(name, default, "a table to read")], options)[0]
 
     def tables(
-        self, names: Iterable[str | Path], options: "ReadOptions | None" = None
+        self,
+        names: Iterable[str | Path],
+        options: "ReadOptions | None" = None,
+        *,
+        side_files: Iterable[str | Path] = (),
     ) -> "list[Table]":
-        """Open several tables. The reader's options serve those that are not Parquet, if any."""
-        from kgml.data.table import open_table
+        """Open several tables. An option must suit one of them, or one of the `side_files`."""
+        from kgml.data.table import check_options, open_table
 
         paths = [self.table_path(name) for name in names]
-        typed = [path.is_dir() or path.suffix.lower() == ".parquet" for path in paths]
-        return [
-            open_table(path, None if is_typed and not all(typed) else options)
-            for path, is_typed in zip(paths, typed, strict=True)
-        ]
+        if options is not None:
+            check_options(options, [*paths, *side_files])
+        return [open_table(path, options) for path in paths]
 
     def table_path(self, name: str | Path) -> Path:
         return self.use(name)

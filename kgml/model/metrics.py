@@ -9,6 +9,7 @@ one group count as one draw. An interval covers the luck of the rows scored, not
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,14 @@ class Metrics:
 
     def estimates(self) -> dict[str, Estimate]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
+
+    def to_json(self) -> dict[str, Any]:
+        estimates = self.estimates()
+        return {
+            **{name: found.value for name, found in estimates.items()},
+            "intervals": {name: [found.low, found.high] for name, found in estimates.items()},
+            "rows": self.rows,
+        }
 
 
 def measure(
@@ -149,7 +158,7 @@ class _Draws:
         from scipy.special import stdtrit
 
         self.shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-        self.groups = None if groups is None else _group_codes(groups)
+        self.groups = None if groups is None else group_codes(groups)
         self.count = int(np.count_nonzero(self._by_group(self.shares)))
         self.quantile = float(stdtrit(self.count - 1, (1 + level) / 2))
 
@@ -187,7 +196,7 @@ class _Draws:
         return values if self.groups is None else np.bincount(self.groups, values)
 
 
-def _group_codes(groups: Array) -> Array:
+def group_codes(groups: Array | pd.Series) -> Array:
     """Groups as 0, 1, ...; a row without a group is a group of its own."""
     codes, known = pd.factorize(groups)
     alone = codes < 0

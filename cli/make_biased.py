@@ -1,0 +1,123 @@
+"""`kgml make-biased`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kgml.errors import KgmlError
+
+from .options import Json, ReaderFlags, RoleFlags, Seed, flag_groups
+from .output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from kgml.bias.removal import Removal
+
+
+@flag_groups
+def command(
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="The table. In a study: reference.")
+    ] = None,
+    *,
+    method: Annotated[
+        str | None,
+        typer.Option(metavar="rf|shap", help="How to rank the values.", show_default="rf"),
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help="How many values to take.", show_default="2")
+    ] = None,
+    per_column: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most values from one column.", show_default="1"),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL=VALUE",
+            help="Name a value instead of ranking: sex=Female, 'age>=50'. Repeatable.",
+        ),
+    ] = None,
+    drop: Annotated[
+        str, typer.Option(metavar="SHARE", help="The share of those rows to drop: 0.8 or 80%.")
+    ] = "1",
+    only_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Drop rows of this class only.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Where to write. In a study: biased.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    roles: RoleFlags,
+    reader: ReaderFlags,
+) -> None:
+    """Make a biased table, by dropping the rows that hold the most important values.
+
+    Example: kgml make-biased --method shap
+    """
+    from kgml.bias.removal import make_biased
+    from kgml.data.writing import check_table_path, write_table
+    from kgml.experiments.provenance import record_path
+    from kgml.experiments.study import find_workspace
+
+    if where and roles.given().keys() - {"target", "categorical", "numeric"}:
+        raise KgmlError(
+            "--weight, --group, --not-predictor, --ignore and --keep shape the ranking, and "
+            "--where needs none. Leave them out."
+        )
+    here = find_workspace()
+    table = here.table(data, reader.options(), default="reference")
+    with here.new_table(out, default="biased", by="make-biased") as output:
+        check_table_path(output.path)
+        biased = make_biased(
+            table,
+            roles.resolve(here),
+            method=method,
+            top=top,
+            per_column=per_column,
+            where=where or (),
+            drop=_share(drop),
+            only_class=only_class,
+            seed=seed,
+        )
+        write_table(biased.rows, output.path)
+        output.details.update(biased.removal.to_json())
+    record = record_path(output.path)
+    if as_json:
+        print_json(output.details | {"out": output.path, "record": record})
+    else:
+        _show(biased.removal)
+        say(f"\nWrote {output.path}, and this record to {record}.")
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise KgmlError(f"--drop is a share such as 0.8 or 80%, not {text!r}.") from None
+
+
+def _show(removal: "Removal") -> None:
+    among = "" if removal.only_class is None else f" of class {removal.only_class}"
+    say(
+        f"Dropped {100 * removal.drop:g}% of the rows{among} that hold these values, leaving "
+        f"{removal.rows_after:,} of {removal.rows_before:,} "
+        f"({removal.rows_after / removal.rows_before:.1%}).\n"
+    )
+    for heading, shifts in (("Value", removal.values), ("Class", removal.classes)):
+        ranked = shifts[0].importance is not None
+        print_table(
+            [heading, "Rows removed", "Share before", "Share after", *["Importance"] * ranked],
+            [
+                [
+                    shift.value,
+                    f"{shift.rows_removed:,}",
+                    f"{shift.before:.1%}",
+                    f"{shift.after:.1%}",
+                ]
+                + [f"{shift.importance or 0:.3f}"] * ranked
+                for shift in shifts
+            ],
+        )
+        if heading == "Value":
+            say()

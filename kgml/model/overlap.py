@@ -1,0 +1,62 @@
+"""Notice when the rows that judge a model are rows that it learnt from."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from kgml.data.fingerprints import MAX_ROWS, RowSet, fingerprints
+from kgml.data.schema import Schema
+
+if TYPE_CHECKING:
+    from kgml.model.model import Model
+
+_NEGLIGIBLE = 0.01
+
+
+@dataclass
+class Overlap:
+    """A running count of the rows that equal one of `n_learnt` rows on record."""
+
+    schema: Schema
+    learnt: RowSet
+    n_learnt: int
+    checked: int = 0
+    equal: int = 0
+
+    def add(self, rows: pd.DataFrame) -> None:
+        hashes = fingerprints(self.schema, rows)
+        self.checked += int(self.learnt.covers(hashes).sum())
+        self.equal += int(self.learnt.contains(hashes).sum())
+
+    @property
+    def share(self) -> float:
+        return self.equal / max(self.checked, 1)
+
+    @property
+    def beyond_chance(self) -> bool:
+        """Whether more rows are equal than a fresh sample would give.
+
+        A fresh row repeats a learnt one about as often as a learnt row has a twin (Good-Turing),
+        and at most two rows have a twin for each one that is a repeat.
+        """
+        repeats = 1 - self._distinct / max(self.n_learnt, self._distinct, 1)
+        chance = min(2 * repeats, 1.0) if self._distinct else 1.0
+        noise = math.sqrt(chance * (1 - chance) / max(self.checked, 1))
+        return self.share > chance + 3 * noise + _NEGLIGIBLE
+
+    @property
+    def _distinct(self) -> float:
+        hashes = self.learnt.hashes
+        # A full record holds the smallest hashes, so the largest of them tells what share it is.
+        return len(hashes) if len(hashes) < MAX_ROWS else MAX_ROWS * 2.0**64 / float(hashes[-1])
+
+
+def overlaps_of(model: "Model") -> list[Overlap]:
+    """Empty counts against the real rows that the model trained on, and those its BIN counted."""
+    real = sum(source["rows"] for source in model.about["sources"] if not source["generated"])
+    overlaps = [Overlap(model.schema, model.trained_rows, real)]
+    if (network := model.network) is not None:
+        overlaps.append(Overlap(network.schema, network.counted, network.about.get("rows", 0)))
+    return overlaps

@@ -1,0 +1,84 @@
+"""Predictions for a whole table, a chunk at a time."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from kgml.data.table import TableLike
+from kgml.errors import KgmlError
+from kgml.progress import progress
+
+if TYPE_CHECKING:
+    from kgml.model.model import Model
+
+logger = logging.getLogger(__name__)
+
+
+class Predictions:
+    """Iterate for frames of `prediction` and `p_<class>`. The counts grow as they are read."""
+
+    def __init__(
+        self,
+        model: "Model",
+        data: TableLike,
+        *,
+        threshold: float | None = None,
+        carry: str | Sequence[str] = (),
+    ) -> None:
+        table = model.open(data)
+        names = [carry] if isinstance(carry, str) else carry
+        self._carried = list(dict.fromkeys(map(table.column, names)))
+        # An identifier such as 007 has to come out as it went in.
+        self.table = table.aligned((), text=set(self._carried) - set(model.schema.names))
+        self._model, self._threshold = model, threshold
+        self.unseen_rows = 0
+        self.predicted = dict.fromkeys(model.classes, 0)
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        with progress("Predicting", self.table.n_rows) as advance:
+            for chunk in self.table.chunks():
+                yield self._predict(chunk)
+                advance(len(chunk))
+        warn_of_unseen(self.unseen_rows, self.table.n_rows, self.table.name)
+
+    def _predict(self, chunk: pd.DataFrame) -> pd.DataFrame:
+        scores = self._model.predict(chunk, threshold=self._threshold).set_axis(chunk.index)
+        if clashes := [name for name in self._carried if name in scores.columns]:
+            raise KgmlError(
+                f"Cannot carry the column {clashes[0]!r} of {self.table.name}: the predictions "
+                "have one of that name. Rename it."
+            )
+        self.unseen_rows += int(self._model.unseen(chunk).sum())
+        for label, count in scores["prediction"].value_counts().items():
+            self.predicted[str(label)] += count
+        return pd.concat([chunk[self._carried], scores], axis=1)
+
+
+def predict(
+    model: "Model",
+    data: TableLike,
+    *,
+    threshold: float | None = None,
+    carry: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """One row for each row of `data`, in order: `prediction`, and `p_<class>` for each class.
+
+    Args:
+        threshold: With two classes, predict the rarer one from this probability upwards.
+        carry: Columns of `data` to put first, such as an identifier.
+    """
+    scores = pd.concat(Predictions(model, data, threshold=threshold, carry=carry))
+    return scores.set_axis(data.index) if isinstance(data, pd.DataFrame) else scores
+
+
+def warn_of_unseen(unseen: int, n_rows: int, table: str) -> None:
+    if unseen:
+        logger.warning(
+            "%s of the %s rows of %s hold a value that training never saw. They are scored from "
+            "their other columns.",
+            f"{unseen:,}",
+            f"{n_rows:,}",
+            table,
+        )
