@@ -1,0 +1,199 @@
+"""kgml train"""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kgml.errors import KgmlError
+
+from .options import Device, Json, ReaderFlags, RoleFlags, Seed, flag_groups
+from .output import print_json, say
+
+if TYPE_CHECKING:
+    from kgml.experiments.workspace import Workspace
+    from kgml.model.model import Model
+    from kgml.model.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Model and training")
+
+
+@dataclass(frozen=True)
+class SettingsFlags:
+    """`Settings`, as typed. What is left out follows the shape of the data."""
+
+    architecture: Annotated[
+        str | None,
+        _flag(
+            "NAME", "wbdf (default), w, b, d, f, lr, wd, xdeepfm, dcn, fnn, ipnn, fibinet or onn."
+        ),
+    ] = None
+    preset: Annotated[str | None, _flag("paper", "The method as the paper prints it.")] = None
+    without: Annotated[str | None, _flag("PART,...", "Parts to leave out.")] = None
+    freeze: Annotated[str | None, _flag("PART,...", "Parts to keep as they are in --start.")] = None
+    broad: Annotated[str | None, _flag("frozen|eq7|eq6", "How the BIN is trained.")] = None
+    attention: Annotated[str | None, _flag("gate|eq8|none", "How the parts are joined.")] = None
+    numbers: Annotated[str | None, _flag("piecewise|bins", "How numbers are embedded.")] = None
+    weigh: Annotated[str | None, _flag("sources|rows", "What weighs equally in a mix.")] = None
+    k: Annotated[int | None, _flag("N", "Parents a column has in a BIN learnt here.")] = None
+    embedding: Annotated[int | None, _flag("N", "Size of each column's embedding.")] = None
+    hidden: Annotated[str | None, _flag("N,N,N", "Units in each deep layer.")] = None
+    cin: Annotated[str | None, _flag("N,N,N", "Feature maps in each factorized layer.")] = None
+    dropout: Annotated[float | None, _flag("SHARE", "Dropout in the deep layers.")] = None
+    epochs: Annotated[int | None, _flag("N", "At most this many epochs.")] = None
+    patience: Annotated[
+        int | None, _flag("N", "Stop after N epochs without gain; 0 never stops early.")
+    ] = None
+    batch_size: Annotated[int | None, _flag("N", "Rows in a step.")] = None
+    learning_rate: Annotated[float | None, _flag("RATE", "Size of a step.")] = None
+
+    def settings(self, *, network_given: bool, from_generated: bool) -> "Settings":
+        from kgml.model.plan import paper_settings
+        from kgml.model.settings import Settings
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        for name in given.keys() & {"without", "freeze"}:
+            given[name] = tuple(part.strip() for part in given[name].split(","))
+        for name in given.keys() & {"hidden", "cin"}:
+            sizes = given[name].split(",")
+            if not all(size.strip().isdecimal() for size in sizes):
+                raise KgmlError(f"--{name} takes sizes such as 64,64,64, not {given[name]!r}.")
+            given[name] = tuple(map(int, sizes))
+        preset = given.pop("preset", None)
+        if preset not in (None, "paper"):
+            raise KgmlError(f"There is no preset {preset!r}. The only one is 'paper'.")
+        if preset is None:
+            return Settings(**given)
+        return paper_settings(network_given=network_given, from_generated=from_generated, **given)
+
+
+@flag_groups
+def command(
+    data: Annotated[str | None, typer.Argument(help="The table to train on.")] = None,
+    *,
+    mix: Annotated[
+        str | None,
+        typer.Option(metavar="A,B:3", help="Tables to mix. They weigh equally, or as given."),
+    ] = None,
+    network: Annotated[
+        str | None,
+        typer.Option(
+            "--network", metavar="NETWORK", help="The BIN. Default: the generated rows' own."
+        ),
+    ] = None,
+    validation: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Rows that decide when to stop.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="A model to go on training.")
+    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="MODEL", help="The model's folder.")] = None,
+    flags: SettingsFlags,
+    reader: ReaderFlags,
+    roles: RoleFlags,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier on a table, or on a mix of tables. A killed run resumes if run again.
+
+    Example:
+
+        kgml train --mix generated,biased
+    """
+    from kgml.experiments.study import find_workspace
+    from kgml.model.fitting import train
+    from kgml.model.model import Model
+    from kgml.model.plan import chosen_parts
+    from kgml.model.sources import Source
+    from kgml.model.world import is_first_process
+    from kgml.network.network import Network
+
+    here = find_workspace()
+    shares = _parse_mix(data, mix)
+    columns = roles.resolve(here)
+    tables = here.tables([*shares, *filter(None, [validation])], reader.options())
+    sources = {
+        name: Source(table, share, generated=here.is_generated(name))
+        for (name, share), table in zip(shares.items(), tables, strict=False)
+    }
+    generated = [name for name, source in sources.items() if source.generated]
+    settings = flags.settings(
+        network_given=bool(generated or network), from_generated=bool(generated)
+    )
+    bin_folder = None if network is None else here.network(network)
+    if network is None and start is None and "broad" in chosen_parts(settings):
+        bin_folder = _network_of(generated, here)
+    stop_on = tables[-1] if validation else here.validation_for(shares)
+    earlier = None if start is None else Model.load(here.model(start))
+
+    making = here.new_model(out, mix=shares, architecture=settings.label)
+    with making if is_first_process() else nullcontext() as output:
+        folder = here.model_path(out, mix=shares, architecture=settings.label)
+        model = train(
+            sources,
+            columns,
+            network=None if bin_folder is None else Network.load(bin_folder),
+            validation=stop_on,
+            settings=settings,
+            start=earlier,
+            on_epoch=None if output is None else _log_epoch,
+            checkpoint=folder.resolve().with_name(f"{folder.resolve().name}.checkpoint"),
+            device=device,
+            seed=seed,
+        )
+        if output is None:
+            return
+        model.save(folder)
+    _show(model, folder, as_json)
+
+
+def _parse_mix(data: str | None, mix: str | None) -> dict[str, float]:
+    if data is not None and mix is None:
+        return {data: 1.0}
+    if data is not None or mix is None:
+        raise KgmlError("Give either a table or --mix, as in `kgml train --mix generated,biased`.")
+    shares = {}
+    for item in (item.strip() for item in mix.split(",")):
+        name, colon, weight = item.rpartition(":")
+        if not colon or Path(item).exists():
+            name, weight = item, "1"
+        if not name or name in shares:
+            raise KgmlError(f"--mix {mix} has an empty or repeated name. Name each table once.")
+        try:
+            shares[name] = float(weight)
+        except ValueError:
+            raise KgmlError(f"In --mix, {item!r} needs a number after the colon.") from None
+    return shares
+
+
+def _network_of(generated: list[str], here: "Workspace") -> Path | None:
+    folders = {here.network_of(name) for name in generated}
+    if len(folders) > 1:
+        raise KgmlError("The generated tables come from different networks. Choose a --network.")
+    return next(iter(folders), None)
+
+
+def _log_epoch(epoch: dict[str, Any]) -> None:
+    losses = (f"{k.replace('_', ' ')} {v:.4f}" for k, v in epoch.items() if k.endswith("_loss"))
+    logger.info("Epoch %d: %s", epoch["epoch"], ", ".join(losses))
+
+
+def _show(model: "Model", folder: Path, as_json: bool) -> None:
+    best = model.history[model.about["best_epoch"] - 1]
+    if as_json:
+        print_json({"model": str(folder), "epochs": len(model.history), "best": best} | model.about)
+        return
+    say(f"Saved {folder}: epoch {best['epoch']} of {len(model.history)}.")
+    if "validation_loss" in best:
+        say(
+            f"On {model.about['validation_rows']:,} validation rows: log loss "
+            f"{best['validation_loss']:.4f}, accuracy {best['validation_accuracy']:.2%}."
+        )

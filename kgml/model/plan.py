@@ -1,0 +1,127 @@
+"""Settings with every gap filled from the shape of the data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from kgml.errors import KgmlError, suggestion
+from kgml.model.settings import Settings
+from kgml.nn.architectures import ARCHITECTURES
+from kgml.nn.attention import AttentionForm
+from kgml.nn.batch import Shape, Sizes
+from kgml.nn.broad import BroadForm
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Design:
+    """What it takes to build the net again."""
+
+    parts: tuple[str, ...]
+    broad: BroadForm
+    attention: AttentionForm
+    sizes: Sizes
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        sizes: dict[str, Any] = {
+            name: tuple(size) if isinstance(size, list) else size
+            for name, size in saved["sizes"].items()
+        }
+        return cls(tuple(saved["parts"]), saved["broad"], saved["attention"], Sizes(**sizes))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    batch_size: int
+    steps_per_epoch: int
+    epochs: int
+    patience: int
+    learning_rate: float
+
+
+def chosen_parts(settings: Settings) -> tuple[str, ...]:
+    """The architecture's parts less those left out. Refuses settings that could not act."""
+    name = settings.architecture
+    if name not in ARCHITECTURES:
+        raise KgmlError(f"There is no architecture {name!r}. {suggestion(name, ARCHITECTURES)}")
+    architecture = ARCHITECTURES[name]
+    parts = tuple(part for part in architecture.parts if part not in settings.without)
+    for named, known in ((settings.without, architecture.parts), (settings.freeze, parts)):
+        if unknown := [part for part in named if part not in known]:
+            raise KgmlError(
+                f"This {name} has no part {unknown[0]!r}. {suggestion(unknown[0], known)}"
+            )
+    if not parts:
+        raise KgmlError("Every part is left out. Keep at least one.")
+    embeds = bool(set(parts) - {"wide", "linear", "broad"})
+    acts = {
+        "attention": architecture.attends,
+        "broad": "broad" in parts and "broad" not in settings.freeze,
+        "k": "broad" in parts,
+        "cin": "factorized" in parts,
+        "embedding": embeds,
+        "hidden": embeds and not set(parts) <= {"wide", "linear", "broad", "factorized"},
+    }
+    acts["dropout"] = acts["hidden"]
+    for option, possible in acts.items():
+        if getattr(settings, option) is not None and not possible:
+            raise KgmlError(
+                f"The setting {option!r} has nothing to act on in a {name} with "
+                f"{', '.join(parts)}{' (broad frozen)' * ('broad' in settings.freeze)}. Drop it."
+            )
+    return parts
+
+
+def paper_settings(
+    *, network_given: bool = False, from_generated: bool = False, **changes: Any
+) -> Settings:
+    """The method as printed: Eq. 7 and 8, k = 3, all bins and an unweighted mix, then `changes`.
+
+    The BIN that generated rows of the mix stays frozen, as in section 3.4.
+    """
+    asked = Settings(**changes)
+    printed: dict[str, Any] = {"numbers": "bins", "weigh": "rows"}
+    parts = chosen_parts(asked)
+    if ARCHITECTURES[asked.architecture].attends:
+        printed["attention"] = "eq8"
+    if "broad" in parts:
+        printed |= {} if from_generated or "broad" in asked.freeze else {"broad": "eq7"}
+        printed |= {} if network_given or from_generated else {"k": 3}
+    return Settings(**printed | changes)
+
+
+def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
+    parts = chosen_parts(settings)
+    large = n_rows >= 50_000
+    sizes = Sizes(
+        embedding=_given(settings.embedding, 8),
+        hidden=_given(settings.hidden, (256 if large else 128,) * 3),
+        cin=_given(settings.cin, (16 if shape.n_columns <= 20 else 4,) * 3),
+        dropout=_given(settings.dropout, 0.0 if large else 0.1),
+    )
+    attends = ARCHITECTURES[settings.architecture].attends
+    # Alone, a frozen BIN would leave nothing to train: the paper's B is discriminative.
+    broad: BroadForm = "eq7" if parts == ("broad",) and not settings.freeze else "frozen"
+    attention: AttentionForm = "gate" if attends else "none"
+    return Design(
+        parts, _given(settings.broad, broad), _given(settings.attention, attention), sizes
+    )
+
+
+def plan_schedule(settings: Settings, shape: Shape, n_rows: int) -> Schedule:
+    """`n_rows` is the length of an epoch."""
+    batch_size = _given(settings.batch_size, int(min(max(2 * math.sqrt(n_rows), 32), 1024)))
+    return Schedule(
+        batch_size=batch_size,
+        steps_per_epoch=math.ceil(n_rows / batch_size),
+        epochs=_given(settings.epochs, 60),
+        patience=_given(settings.patience, 4),
+        learning_rate=_given(settings.learning_rate, 3e-3),
+    )
+
+
+def _given(value: T | None, default: T) -> T:
+    return default if value is None else value

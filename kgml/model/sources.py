@@ -1,0 +1,92 @@
+"""The tables of a mix, and which of their rows train, validate or lack a label."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Array, Bools, Floats
+from kgml.data.columns import spelling
+from kgml.data.roles import Roles, row_weights
+from kgml.data.table import Table, TableLike
+from kgml.errors import KgmlError
+
+MAX_CLASSES = 1000
+MAX_VALIDATION_ROWS = 50_000
+_LEAST_ROWS_TO_VALIDATE = 40
+
+
+@dataclass(frozen=True)
+class Source:
+    """One table of a mix.
+
+    `share` is its weight against the other tables, whatever their lengths. `generated` rows never
+    decide when to stop if there are real ones. `weight` maps rows to (n,) factors on their weights,
+    and `offset` to (n, C) terms added to their logits in training only.
+    """
+
+    table: TableLike
+    share: float = 1.0
+    generated: bool = False
+    offset: Callable[[pd.DataFrame], Floats] | None = None
+    weight: Callable[[pd.DataFrame], Floats] | None = None
+
+
+def validation_share(n_rows: int) -> float:
+    if n_rows < _LEAST_ROWS_TO_VALIDATE:
+        return 0.0
+    return min(0.2 if n_rows < 5000 else 0.1, MAX_VALIDATION_ROWS / n_rows)
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    """A source whose table is open. `held_out` is the share of its rows that validate."""
+
+    source: Source
+    table: Table
+    roles: Roles
+    held_out: float
+    sample_rows: int
+    seed: int
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        """Labelled training rows, few enough for memory. They fit the bins and the BIN."""
+        rows = self.labelled(self.table.sample(self.sample_rows, self.seed))
+        return rows[~self.validates(rows)]
+
+    def labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        known = rows[self.roles.target].notna()
+        return rows if known.all() else rows[known]
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        return map(self.labelled, self.table.chunks())
+
+    def labels(self) -> list[object]:
+        """Every distinct label, however rare."""
+        seen: dict[object, None] = {}
+        for rows in self.chunks():
+            seen |= dict.fromkeys(rows[self.roles.target].unique().tolist())
+            if len(seen) > MAX_CLASSES:
+                raise KgmlError(
+                    f"{self.roles.target!r} in {self.table.name} has over {MAX_CLASSES:,} different "
+                    "values, and kgml predicts classes. Cut it into bands, or choose another --target."
+                )
+        return list(seen)
+
+    def validates(self, rows: pd.DataFrame) -> Bools:
+        """Decided by a row's position or group, so that each pass over the table agrees."""
+        keys: Array = rows.index.to_numpy(dtype=np.uint64)
+        if self.roles.group is not None and self.roles.group in rows.columns:
+            which, groups = pd.factorize(rows[self.roles.group])
+            names = np.array([*map(spelling, groups.tolist()), ""], dtype=object)
+            keys = np.where(which < 0, keys, pd.util.hash_array(names)[which])
+        salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
+        return pd.util.hash_array(keys ^ salt) / 2.0**64 < self.held_out
+
+    def weights(self, rows: pd.DataFrame) -> Floats:
+        column = self.roles.weight if self.roles.weight in rows.columns else None
+        weights = row_weights(rows, column)
+        return weights if self.source.weight is None else weights * self.source.weight(rows)

@@ -1,0 +1,162 @@
+"""The one training loop (Algorithm 1), for every architecture and any number of processes."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgml.errors import KgmlError
+from kgml.model.optimizers import Optimizer, X
+from kgml.model.plan import Schedule
+from kgml.model.scoring import fit_sharpness, run_net, weighted_loss, with_offsets
+from kgml.model.world import World
+from kgml.nn.batch import Batch
+from kgml.nn.net import Net
+
+Epoch: TypeAlias = dict[str, Any]
+
+_WARM_UP_STEPS = 20
+_AVERAGE_EVERY = 4  # steps
+
+
+@dataclass
+class Progress:
+    """With the weights, all that a run needs to go on."""
+
+    step: int = 0
+    loss_sum: float = 0.0
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int = 0
+    sharpness: float = 1.0
+
+
+class Trainer:
+    """Trains `net`, and keeps in `average` a running average of its weights, which predicts better."""
+
+    def __init__(
+        self, net: Net, *, schedule: Schedule, validation: Batch, world: World, seed: int
+    ) -> None:
+        self.net, self.schedule, self.world, self.seed = net.to(world.device), schedule, world, seed
+        self.validation = validation
+        self.optimizer = Optimizer(net, learning_rate=schedule.learning_rate)
+        # Averaging a sparse table would touch all of its rows, so the two nets share it.
+        shared = {id(sparse.table): sparse.table for sparse in self.optimizer.sparse.values()}
+        self.average = copy.deepcopy(net, shared)
+        twins = dict(zip(net.parameters(), self.average.parameters(), strict=True))
+        self._averaged: list[Tensor] = [twins[weights] for weights in self.optimizer.dense]
+        self.best: dict[str, Tensor] = {}
+        self.progress = Progress()
+
+    @property
+    def finished(self) -> bool:
+        epochs, patience = len(self.progress.history), self.schedule.patience
+        stalled = patience > 0 and epochs - self.progress.best_epoch >= patience
+        return stalled or epochs >= self.schedule.epochs
+
+    def steps(self, batches: Callable[[int], Iterator[Batch]]) -> Iterator[Epoch | None]:
+        """Train, yielding after each step: the epoch's record if it ended one, else None.
+
+        `batches(n)` starts after n batches, whose weights sum to 1 on average.
+        """
+        stream = batches(self.progress.step)
+        while not self.finished:
+            self._step(next(stream))
+            ends_epoch = self.progress.step % self.schedule.steps_per_epoch == 0
+            yield self._end_epoch() if ends_epoch else None
+        self.average.load_state_dict(self.best)
+
+    def _step(self, batch: Batch) -> None:
+        progress, world = self.progress, self.world
+        if not self.net.training:
+            self.net.train()
+        self._seed_dropout()
+        own = batch[world.own(len(batch))].to(world.device)
+        loss = weighted_loss(self.net(own).logits, own)
+        (loss * len(batch)).backward()
+        world.add_gradients(self.net.parameters())
+        self.optimizer.step(self._rate())
+        progress.step += 1
+        progress.loss_sum += float(world.add_up(loss.detach()))
+        if (
+            progress.step % _AVERAGE_EVERY == 0
+            or progress.step % self.schedule.steps_per_epoch == 0
+        ):
+            # The average spans a fixed share of the steps so far, however long the run turns out.
+            span = X["ema"] * _AVERAGE_EVERY
+            with torch.no_grad():
+                torch._foreach_lerp_(
+                    self._averaged, self.optimizer.dense, span / (span + progress.step)
+                )
+
+    def _seed_dropout(self) -> None:
+        """Seed from the step alone, so that a resumed run draws the same masks."""
+        device = self.world.device
+        generator = torch.default_generator
+        if device.type == "cuda":
+            generator = torch.cuda.default_generators[device.index]
+        words = [self.seed, self.progress.step, self.world.rank]
+        generator.manual_seed(int(np.random.SeedSequence(words).generate_state(1)[0]))
+
+    def _rate(self) -> float:
+        """Rise briefly, hold, and fall to nothing over the second half of the allowed epochs."""
+        left = 1 - self.progress.step / (self.schedule.epochs * self.schedule.steps_per_epoch)
+        return min((self.progress.step + 1) / _WARM_UP_STEPS, 1.0, 2 * left)
+
+    def _end_epoch(self) -> Epoch:
+        progress, rows = self.progress, self.validation
+        record: Epoch = {
+            "epoch": len(progress.history) + 1,
+            "training_loss": progress.loss_sum / self.schedule.steps_per_epoch,
+        }
+        if not math.isfinite(progress.loss_sum):
+            raise KgmlError("Training diverged. Lower the learning rate.")
+        sharpness, improved = 1.0, True
+        if len(rows):
+            output, shares = run_net(self.average, rows), rows.weights / rows.weights.sum()
+            # Judged after calibration, or a model that is merely too sure would be stopped early.
+            sharpness = fit_sharpness(output.logits, rows)
+            logits = sharpness * output.logits
+            right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
+            record["validation_loss"] = float(weighted_loss(logits, rows) / rows.weights.sum())
+            record["validation_accuracy"] = float(right.float() @ shares)
+            attention = (shares @ output.attention).tolist()
+            record["attention"] = dict(zip(self.net.parts, attention, strict=True))
+            if progress.best_epoch and self.schedule.patience:
+                best = progress.history[progress.best_epoch - 1]
+                improved = record["validation_loss"] < best["validation_loss"]
+        if improved:
+            progress.best_epoch, progress.sharpness = record["epoch"], sharpness
+            self.best = {name: t.clone() for name, t in self.average.state_dict().items()}
+        progress.history.append(record)
+        progress.loss_sum = 0.0
+        return record
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        tensors = {
+            f"{holder}/{name}": tensor
+            for holder, held in (self._live() | {"best": self.best}).items()
+            for name, tensor in held.items()
+        }
+        return asdict(self.progress), tensors
+
+    @torch.no_grad()
+    def restore(self, progress: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self.progress = Progress(**progress)
+        for holder, held in self._live().items():
+            for name, tensor in held.items():
+                tensor.copy_(tensors[f"{holder}/{name}"])
+        self.best = {
+            n.removeprefix("best/"): t for n, t in tensors.items() if n.startswith("best/")
+        }
+
+    def _live(self) -> dict[str, Mapping[str, Tensor]]:
+        return {
+            "net": self.net.state_dict(),
+            "average": {str(place): tensor for place, tensor in enumerate(self._averaged)},
+            "optimizer": self.optimizer.state(),
+        }

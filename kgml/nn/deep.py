@@ -1,0 +1,29 @@
+"""The deep part: a feed-forward network over the embeddings (Eq. 3)."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from kgml.nn.batch import Batch, Sizes
+
+
+def hidden_layers(*, inputs: int, sizes: Sizes) -> nn.Sequential:
+    """(B, inputs) to (B, sizes.hidden[-1])."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((inputs, *sizes.hidden)):
+        layers += [nn.Linear(before, after), nn.ReLU(inplace=True), nn.Dropout(sizes.dropout)]
+    return nn.Sequential(*layers)
+
+
+class Deep(nn.Module):
+    reads_embeddings = True
+
+    def __init__(self, *, n_columns: int, sizes: Sizes, n_classes: int) -> None:
+        super().__init__()
+        self.hidden = hidden_layers(inputs=n_columns * sizes.embedding, sizes=sizes)
+        self.output = nn.Linear(sizes.hidden[-1], n_classes)
+
+    def forward(self, batch: Batch, embedded: Tensor) -> Tensor:
+        """(B, p, d) embeddings to (B, C) logits."""
+        logits: Tensor = self.output(self.hidden(embedded.flatten(1)))
+        return logits

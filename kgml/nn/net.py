@@ -1,0 +1,52 @@
+"""Named parts over shared embeddings, joined by attention. Every architecture has this form."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from kgml.nn.attention import ATTENTION, AttentionForm
+from kgml.nn.batch import Batch, Shape, Sizes
+from kgml.nn.embeddings import Embeddings
+
+
+class Output(NamedTuple):
+    contributions: Tensor  # (B, P, C)
+    attention: Tensor  # (B, P)
+
+    @property
+    def logits(self) -> Tensor:
+        return self.contributions.sum(dim=1)
+
+
+class Net(nn.Module):
+    """A part maps a batch and its (B, p, d) embeddings to (B, C) logits.
+
+    Its `reads_embeddings` says whether it needs them.
+    """
+
+    def __init__(
+        self,
+        parts: Mapping[str, nn.Module],
+        *,
+        shape: Shape,
+        sizes: Sizes,
+        attention: AttentionForm,
+    ) -> None:
+        super().__init__()
+        self.parts = nn.ModuleDict(parts)
+        needed = any(part.reads_embeddings for part in parts.values())
+        self.embeddings = Embeddings(shape=shape, size=sizes.embedding) if needed else None
+        self.attention = ATTENTION[attention](n_parts=len(parts), n_classes=shape.n_classes)
+
+    def forward(self, batch: Batch) -> Output:
+        embedded = None if self.embeddings is None else self.embeddings(batch)
+        logits = torch.stack([part(batch, embedded) for part in self.parts.values()], dim=1)
+        return Output(*self.attention(logits))
+
+    def freeze(self, name: str) -> None:
+        """Fix what a part computes, which includes the embeddings if it reads them."""
+        self.parts[name].requires_grad_(False)
+        if self.embeddings is not None and self.parts[name].reads_embeddings:
+            self.embeddings.requires_grad_(False)
