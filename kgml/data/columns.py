@@ -1,38 +1,35 @@
 """One column's mapping between its values and the integer codes of its states."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Floats, Ints
+from kgml.data.markers import MISSING_MARKERS, NOT_A_NUMBER
+from kgml.data.spellings import loose, same_number
+from kgml.data.spellings import spelling as spelling
 from kgml.errors import KgmlError
+
+log = logging.getLogger(__name__)
 
 UNKNOWN = -1  # the code of a value that has no state
 MISSING_STATE = "(missing)"
 OTHER_STATE = "(other)"
 _DRAWS_PER_BIN = 1024
+_NOTES_PER_COLUMN = 3
 
 LevelType: TypeAlias = Literal["text", "integer", "float", "boolean"]
-
-
-def spelling(value: object) -> str:
-    """The text of a cell. A whole float is spelt as an integer: gaps turn integers to floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return str(value)
-
-
-def _loose(text: str) -> str:
-    """What is left of a level once case, padding, a final dot and 1.0 against 1 are set aside."""
-    text = text.strip().casefold().removesuffix(".")
-    whole, dot, fraction = text.partition(".")
-    if dot and whole.lstrip("-").isdigit() and fraction.isdigit():
-        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
-    return text
+_PARSERS: dict[LevelType, Callable[[str], object]] = {
+    "integer": int,
+    "float": float,
+    "boolean": "True".__eq__,
+}
 
 
 @dataclass(frozen=True)
@@ -61,23 +58,47 @@ class Categorical:
     def _near(self) -> dict[str, int]:
         near: dict[str, int] = {}
         for code, level in enumerate(self.levels):
-            key = _loose(level)
+            key = loose(level)
             near[key] = UNKNOWN if key in near else code
         return near
+
+    @cached_property
+    def _noted(self) -> set[str]:
+        return set()
+
+    @cached_property
+    def _missing_code(self) -> int:
+        """Text such as N/A is a level in a DataFrame, but a gap when it comes through CSV."""
+        if self.missing:
+            return self.n_states - 1
+        marked = [self._exact[text] for text in MISSING_MARKERS if text in self._exact]
+        return marked[0] if len(marked) == 1 else UNKNOWN
 
     def code(self, value: object) -> int:
         """The level that `value` spells exactly, else the only one that it nearly spells."""
         text = spelling(value)
-        exact = self._exact.get(text)
-        return self._near.get(_loose(text), UNKNOWN) if exact is None else exact
+        if text in self._exact:
+            return self._exact[text]
+        code = self._near.get(loose(text), UNKNOWN)
+        if code != UNKNOWN and text not in self._noted and len(self._noted) < _NOTES_PER_COLUMN:
+            self._noted.add(text)
+            if not same_number(text, self.levels[code]):
+                log.info("In column %r, %r is read as %r.", self.name, text, self.levels[code])
+        return code
 
     def encode(self, values: pd.Series) -> Ints:
         positions, distinct = pd.factorize(values)
-        codes = np.array([*map(self.code, distinct.tolist()), UNKNOWN], dtype=np.int32)
-        if self.pooled:
-            codes[:-1][codes[:-1] == UNKNOWN] = len(self.levels)
-        if self.missing:
-            codes[-1] = self.n_states - 1  # factorize puts missing cells at position -1
+        texts = distinct.tolist()
+        if not isinstance(distinct.dtype, pd.StringDtype):
+            texts = [spelling(value) for value in texts]
+        found = map(self._exact.get, texts, repeat(UNKNOWN))
+        codes = np.array([*found, self._missing_code], dtype=np.int32)  # gaps are at position -1
+        for position in np.flatnonzero(codes[:-1] == UNKNOWN).tolist():
+            text = texts[position]
+            if text.strip() in MISSING_MARKERS:
+                codes[position] = self._missing_code
+            else:  # most levels of a pooled column are unknown, and too many to look into
+                codes[position] = len(self.levels) if self.pooled else self.code(text)
         return codes[positions]
 
     def decode(self, codes: Ints, rng: np.random.Generator) -> pd.Series:
@@ -90,8 +111,7 @@ class Categorical:
         if self.dtype == "text":
             text = pd.Categorical.from_codes(positions, pd.Index(texts), validate=False)
             return pd.Series(text, name=self.name)
-        parse = {"integer": int, "float": float, "boolean": "True".__eq__}[self.dtype]
-        typed = np.array([parse(text) for text in texts])
+        typed = np.array([*map(_PARSERS[self.dtype], texts)])
         return _with_gaps(self.name, typed[positions], positions < 0, self.missing)
 
 
@@ -134,13 +154,16 @@ class Numeric:
         """The cells as float64, with NaN for missing ones."""
         if not pd.api.types.is_numeric_dtype(values):
             parsed = pd.to_numeric(values.astype(object), errors="coerce")
-            if (bad := np.flatnonzero(parsed.isna() & values.notna())).size:
+            words = parsed.isna() & values.notna()
+            words &= ~values.astype(str).str.strip().isin(NOT_A_NUMBER)
+            if (bad := np.flatnonzero(words)).size:
                 raise KgmlError(
                     f"Column {self.name!r} holds numbers, but one cell is "
                     f"{values.iloc[bad[0]]!r}. Correct that cell or leave it empty."
                 )
             values = parsed
-        return values.to_numpy(dtype=np.float64, na_value=np.nan)
+        numbers = values.to_numpy(dtype=np.float64, na_value=np.nan)
+        return _as_printed(numbers) if str(values.dtype).lower() == "float32" else numbers
 
     def bin(self, numbers: Floats) -> Ints:
         codes = np.searchsorted(self.cuts, numbers, side="right").astype(np.int32)
@@ -194,6 +217,14 @@ class Numeric:
 
 
 Column: TypeAlias = Categorical | Numeric
+
+
+def _as_printed(singles: Floats) -> Floats:
+    """The float32 0.1 is 0.100000001 as a double, and would not share a bin with a file's 0.1."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.maximum(6 - np.floor(np.log10(np.abs(singles))), 0)
+        rounded = np.round(singles * scale) / scale
+        return np.where(rounded.astype(np.float32) == singles, rounded, singles)
 
 
 def _with_gaps(name: str, values: np.ndarray, gaps: np.ndarray, nullable: bool) -> pd.Series:

@@ -66,7 +66,7 @@ def open_labelled(
         target=table.column(roles.target),
         weight=None if roles.weight is None else table.column(roles.weight),
         group=None if roles.group is None else table.column(roles.group),
-        **{role: tuple(map(table.column, getattr(roles, role))) for role in _LISTS},  # type: ignore[arg-type]
+        **{role: tuple(map(table.column, getattr(roles, role))) for role in _LISTS},
     )
     _check_clashes(roles)
     text = {roles.target, *roles.categorical}

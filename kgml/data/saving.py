@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,12 +26,13 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft = Path(scratch, final.name)
             yield draft
             if draft.is_dir() and final.is_dir():
-                earlier = final.rename(Path(scratch, f"{final.name}.earlier"))
+                earlier = Path(scratch, f"{final.name}.earlier")
                 try:
+                    final.rename(earlier)
                     draft.rename(final)
-                except BaseException:
-                    shutil.move(earlier, final)
-                    raise
+                finally:
+                    if not final.exists():
+                        earlier.rename(final)
             else:
                 draft.replace(final)
     except OSError as error:
@@ -72,6 +72,8 @@ def load_bundle(
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """Read what `save_bundle` wrote in format `version` or an earlier one."""
     header = Path(folder, f"{kind}.json")
+    if not Path(folder).exists():
+        raise KgmlError(f"There is no {kind} at {folder}. Check the path.")
     if not header.is_file():
         raise KgmlError(f"{folder} is not a kgml {kind}: there is no {header.name} in it.")
     try:

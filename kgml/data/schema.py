@@ -1,8 +1,9 @@
 """A table's columns, and how to fit their states to training rows."""
 
+import logging
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
@@ -11,12 +12,17 @@ import pandas as pd
 
 from kgml.data.arrays import Floats, Ints
 from kgml.data.binning import choose_cuts
-from kgml.data.columns import UNKNOWN, Categorical, Column, LevelType, Numeric, spelling
+from kgml.data.columns import UNKNOWN, Categorical, Column, LevelType, Numeric
+from kgml.data.spellings import same_number, spelling, variants
 from kgml.errors import KgmlError, suggestion
+
+log = logging.getLogger(__name__)
 
 Kind: TypeAlias = Literal["numeric", "categorical"]
 
+MAX_CLASSES = 1000
 MAX_LEVELS = 50_000  # rarer levels share one state
+_PLAUSIBLE_CLASSES = 50  # past this, a target that seldom repeats is a measurement
 _POOLED_EXAMPLES = 1000
 _EXACT_VALUES = 1000  # up to here a numeric column remembers each value that it took
 _POINTS_PER_BIN = 64
@@ -96,7 +102,7 @@ def fit_schema(frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind
     fitted: dict[str, Column] = {}
     labels = None
     if target is not None:
-        fitted[target] = fit_categorical(target, frame[target].dropna())
+        fitted[target] = fit_target(target, frame[target])
         labels = fitted[target].encode(frame[target])
     for name, kind in kinds.items():
         values = frame[name]
@@ -107,16 +113,43 @@ def fit_schema(frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind
     return Schema(tuple(fitted[name] for name in frame.columns if name in fitted), target)
 
 
+def fit_target(name: str, values: pd.Series) -> Categorical:
+    """The classes. A row without a label adds none, and a measurement is refused."""
+    labels = values.dropna()
+    column = replace(fit_categorical(name, labels), missing=False)
+    count = len(column.levels)
+    if count > _PLAUSIBLE_CLASSES:
+        numbers = pd.to_numeric(pd.Series(column.levels), errors="coerce")
+        if count > MAX_CLASSES or 2 * count > len(labels) or (numbers % 1 > 0).mean() > 0.5:
+            fix = (
+                "It looks like a measurement: cut it into a few bands first"
+                if numbers.notna().mean() > 0.5
+                else "Group the rare ones first"
+            )
+            raise KgmlError(
+                f"The target {name!r} has {labels.nunique():,} different values in "
+                f"{len(labels):,} rows, and kgml predicts classes ({MAX_CLASSES:,} at most). "
+                f"{fix}, or name another column with --target."
+            )
+    return column
+
+
 def fit_categorical(name: str, values: pd.Series) -> Categorical:
+    """Levels that are typed in several ways become one, under the commonest spelling."""
     counts = values.value_counts()
-    by_frequency = list(dict.fromkeys(map(spelling, counts.index[counts > 0].tolist())))
+    seen = dict.fromkeys(map(spelling, counts.index[counts > 0].tolist()))
+    blank = {text for text in seen if text.strip() in ("", "?")}
+    merged = variants([*seen][:MAX_LEVELS])
+    if shown := [f"{a!r} is read as {b!r}" for a, b in merged.items() if not same_number(a, b)]:
+        log.info("In column %r, %s.", name, ", ".join(shown[:3]))
+    by_frequency = [text for text in seen if text not in merged and text not in blank]
     levels, rest = by_frequency[:MAX_LEVELS], by_frequency[MAX_LEVELS:]
     dtype = _level_type(by_frequency)
     return Categorical(
         name,
         tuple(sorted(levels, key=float) if dtype in ("integer", "float") else sorted(levels)),
         dtype,
-        missing=bool(values.isna().any()),
+        missing=bool(blank or values.isna().any()),
         pooled=tuple(rest[:: max(1, len(rest) // _POOLED_EXAMPLES)]),
     )
 

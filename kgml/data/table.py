@@ -181,10 +181,12 @@ def open_table(
         raise KgmlError(f"A table is a path or a pandas DataFrame, not {type(source).__name__}.")
     elif (kind := file_format(path := existing(source))) == "parquet":
         opened = ParquetSource(path, options.missing)
+    elif kind == "xlsx":
+        opened = WorkbookFile(path, options)
+    elif kind == "arff":
+        opened = ArffFile(path, options)
     else:
-        opened = {"delimited": DelimitedFile, "xlsx": WorkbookFile, "arff": ArffFile}[kind](
-            path, options
-        )
+        opened = DelimitedFile(path, options)
     names = opened.names or options.columns or map(numbered, range(opened.width))
     return Table(opened, Reading(tuple(names)))
 

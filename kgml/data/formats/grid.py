@@ -63,7 +63,8 @@ class GridFile(ABC):
     @cached_property
     def _survey(self) -> tuple[int, list[ColumnSurvey]]:
         surveys = [ColumnSurvey(self.options.missing) for _ in range(self.width)]
-        n_rows, size, kept = 0, 0, []
+        n_rows = size = 0
+        kept: list[pa.Table] = []
         for rows in self._rows():
             for survey, cells in zip(surveys, rows.columns, strict=True):
                 survey.add(cells, n_rows)

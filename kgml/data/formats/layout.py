@@ -63,38 +63,34 @@ def find_layout(source: str, head: Sequence[Record], options: ReadOptions) -> La
         text = " ".join(head[0].cells).strip()[:60]
         log.info("%s: passed over %d line(s) above the table: %r.", source, titles, text)
 
-    expected = options.columns or [numbered(position) for position in range(width)]
-    known = {name.casefold() for name in expected}
-    names_given = 2 * sum(cell.casefold() in known for cell in first.cells) > len(first.cells)
-    if told_no_names and not names_given:
+    # One command may read a file without names and another that has those very names.
+    expected = {name.casefold() for name in options.columns or map(numbered, range(width))}
+    as_expected = 2 * sum(cell.casefold() in expected for cell in first.cells) > len(first.cells)
+    place, start = f"{source}, line {first.line}", ", ".join(first.cells[:4])[:80]
+    if told_no_names and not as_expected:
         if _is_names(first.cells, body):
             raise KgmlError(
-                f"{source}, line {first.line} holds names ({', '.join(first.cells[:4])}), but "
-                "--no-header or --columns says that there are none. Drop the flag, or add "
-                "--header to --columns to replace them."
+                f"{place} holds names ({start}, ...), but --no-header or --columns says that there "
+                "are none. Drop the flag, or add --header to --columns to replace them."
             )
-        return Layout(
-            head[titles - 1].line if titles else options.skip_rows, width, [*range(width)], None
-        )
-
-    if options.header is None and not names_given and _is_data(first.cells, body):
+        skip = head[titles - 1].line if titles else options.skip_rows
+        return Layout(skip, width, [*range(width)], None)
+    if options.header is None and not as_expected and _is_data(first.cells, body):
         raise KgmlError(
-            f"{source}, line {first.line} looks like data ({', '.join(first.cells[:4])}, ...), not "
-            "column names. Name the columns with --columns A,B,..., or pass --no-header to call "
-            "them c1, c2, ... If they are names, pass --header."
+            f"{place} looks like data ({start}, ...), not column names. Name the columns with "
+            "--columns A,B,..., or pass --no-header to call them c1, c2, ... If they are names, "
+            "pass --header."
         )
-    names = unescape_formulas(pa.array(first.cells)).to_pylist()
-    if len(names) == width - 1 and any(r.cells[-1] for r in body if len(r.cells) == width):
-        names = ["", *names]  # R and pandas can write row names with no heading
-    names = (names + [""] * width)[: max(width, len(names))]
+    names = unescape_formulas(pa.array(first.cells)).to_pylist() + [""] * (width - len(first.cells))
     used = [i for i, name in enumerate(names) if name or any(_column(body, i))]
-    if used[-1] >= width:
-        raise KgmlError(
-            f"{source}, line {first.line} has {len(names)} names, but most rows have {width} "
-            "cells. Add the missing cells, or name the delimiter with --delimiter."
-        )
     if options.header and options.columns:
         return Layout(first.line, width, used, None)
+    if used[-1] >= min(width, len(first.cells)):
+        raise KgmlError(
+            f"{place} has {len(first.cells)} names, but most rows have {width} cells. Give each "
+            "column one name, put quotes around cells that hold the delimiter, or name the "
+            "delimiter with --delimiter."
+        )
     return Layout(first.line, width, used, [names[i] or numbered(i) for i in used])
 
 
@@ -104,22 +100,27 @@ def _column(records: Sequence[Record], position: int) -> list[str]:
 
 def _count_titles(head: Sequence[Record], width: int, told_no_names: bool) -> int:
     """A title is a row with far fewer cells than the table, or a comment."""
-    filled = [sum(map(bool, record.cells)) for record in head]
-    full = max(n for n, record in zip(filled, head, strict=True) if len(record.cells) == width)
-    for count, (record, n) in enumerate(zip(head[:-1], filled, strict=False)):
-        cells = record.cells
+    full = max(sum(map(bool, record.cells)) for record in head if len(record.cells) == width)
+
+    def above_names(position: int) -> bool:
+        below = range(position + 1, min(position + 20, len(head)))
+        return any(_is_names(head[i].cells, head[i + 1 :]) for i in below)
+
+    def is_title(position: int) -> bool:
+        cells = head[position].cells
+        filled = sum(map(bool, cells))
         if len(cells) != width:
-            title = 2 * n <= width or (n < width - 1 and not told_no_names) or cells[0][:1] == "#"
-        else:  # a spreadsheet pads its titles, and a sparse row of data looks the same
-            above_names = any(
-                _is_names(r.cells, head[i + 1 :]) for i, r in enumerate(head[:20]) if i > count
-            )
-            sparse = n <= 2 and 2 * n <= full and not (width == 2 and not cells[0])
-            comment = cells[0].startswith("# ")
-            title = (sparse and (above_names or not told_no_names)) or (comment and above_names)
-        if not title:
-            return count
-    return len(head) - 1
+            short = 2 * filled <= width or (filled < width - 1 and not told_no_names)
+            return short or cells[0].startswith("#") or above_names(position)
+        # A spreadsheet pads its titles with empty cells, and a sparse row of data looks the same.
+        sparse = filled <= 2 and 2 * filled <= full and (width > 2 or bool(cells[0]))
+        if sparse and not told_no_names:
+            return True
+        return ((filled <= 2 and filled < full) or cells[0].startswith("# ")) and above_names(
+            position
+        )
+
+    return next(p for p in range(len(head)) if p == len(head) - 1 or not is_title(p))
 
 
 def _numeric_positions(body: Sequence[Record], width: int) -> list[int]:
@@ -140,9 +141,8 @@ def _is_data(cells: list[str], body: Sequence[Record]) -> bool:
         # pandas calls columns 0, 1, 2, and people call them 2021, 2022, 2023.
         digits = len(above) > 2 and all(cell.isdecimal() for cell in above)
         return not (digits and [int(c) - int(above[0]) for c in above] == [*range(len(above))])
-    again = sum(cell in _column(body, i) for i, cell in enumerate(cells) if cell)
-    repeated_header = any(record.cells == cells for record in body) and all(
-        _column(body, i).count(cell) == sum(r.cells == cells for r in body)
-        for i, cell in enumerate(cells)
-    )
-    return not above and 2 * again > len(cells) and not repeated_header
+    if above:
+        return False
+    # With no numbers to go by: levels come again further down, and names do not.
+    others = [record for record in body if record.cells != cells]
+    return 2 * sum(cell in _column(others, i) for i, cell in enumerate(cells) if cell) > len(cells)

@@ -81,7 +81,7 @@ class FrameSource(TypedSource):
                 continue
             kind = pd.api.types.infer_dtype(values)
             if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
-                self.frame.isetitem(position, pd.to_numeric(values).to_numpy(float, na_value=None))
+                self.frame.isetitem(position, values.astype("Float64").to_numpy(float))
             elif kind.startswith("mixed") and not values.map(pd.api.types.is_hashable).all():
                 raise KgmlError(_nested(name, str(column)))
 

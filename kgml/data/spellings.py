@@ -1,0 +1,63 @@
+"""When two cells name the same level, though they are not spelt alike."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+# A comma before three digits may mark thousands, so it is left alone.
+_NUMBER = re.compile(r"([+-]?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]*?)0*)?")
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_SHORT_WORDS = {"y", "n", "t", "f", "m", "no", "ok"}
+
+
+def spelling(value: object) -> str:
+    """The text of a cell. A whole float is spelt as an integer: gaps turn integers to floats."""
+    if isinstance(value, float | np.floating):
+        number = float(value)
+        if number.is_integer() and abs(number) < 2**53:
+            return str(int(number))
+    return str(value)
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.split()).casefold().removesuffix(".")
+
+
+def loose(text: str) -> str:
+    """What is left once case, spacing, a final dot and a number's idle zeros are set aside."""
+    text = _tidy(text)
+    if number := _NUMBER.fullmatch(text):
+        sign, whole, fraction = number.groups()
+        return f"{sign.strip('+')}{whole}.{fraction or ''}".removesuffix(".")
+    return text
+
+
+def same_number(one: str, other: str) -> bool:
+    """1 and 1.0, which differ only by the type of the column that they came through."""
+    return _without_point(one) == _without_point(other)
+
+
+def _without_point(text: str) -> str:
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def variants(levels: Sequence[str]) -> dict[str, str]:
+    """Map each level that is only another way to type an earlier one to that earlier one.
+
+    This is stricter than `loose`, because levels that stand side by side may differ on purpose:
+    01 and 1, 1.1 and 1.10, or the genotypes AA, Aa and aa.
+    """
+    groups = defaultdict(list)
+    for level in levels:
+        groups[_without_point(_tidy(level))].append(level)
+    alike = {key: group for key, group in groups.items() if len(group) > 1}
+    case_matters = any(
+        len(key) <= 2 and key not in _SHORT_WORDS and len({x.strip(". ") for x in group}) > 1
+        for key, group in alike.items()
+        if key.isalpha()
+    )
+    if case_matters:
+        return {}
+    return {level: group[0] for group in alike.values() for level in group[1:]}
