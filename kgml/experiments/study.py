@@ -130,13 +130,17 @@ class Study(Workspace):
     def new_model(
         self, out: Name, *, mix: Mapping[str, float], architecture: str = "wbdf", by: str = "train"
     ) -> Iterator[Output]:
-        path = MODELS / model_name(mix, architecture) if out is None else out
-        with super().new_model(path, mix=mix, by=by) as output:
+        with super().new_model(out, mix=mix, architecture=architecture, by=by) as output:
             output.details.update(mix=dict(mix), architecture=architecture)
             yield output
         MODELS.mkdir(exist_ok=True)
         with _TRAINED.open("a", encoding="utf-8") as trained:
             trained.write(f"{output.path.as_posix()}\n")
+
+    def model_path(
+        self, out: Name, *, mix: Mapping[str, float], architecture: str = "wbdf"
+    ) -> Path:
+        return MODELS / model_name(mix, architecture) if out is None else Path(out)
 
     def _find_network(self, name: Name) -> Path:
         if name is None or name == str(NETWORK):

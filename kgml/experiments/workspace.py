@@ -146,10 +146,15 @@ class Workspace:
     def new_model(
         self, out: Name, *, mix: Mapping[str, float], architecture: str = "wbdf", by: str = "train"
     ) -> AbstractContextManager[Output]:
-        """A model. In a study, its tables' shares and its architecture name it."""
-        path = Path(self._or_default(out, None, "--out MODEL"))
+        path = self.model_path(out, mix=mix, architecture=architecture)
         check_replaceable(path, "model")
         return self._making(path, by)
+
+    def model_path(
+        self, out: Name, *, mix: Mapping[str, float], architecture: str = "wbdf"
+    ) -> Path:
+        """Where a new model goes. In a study, its tables' shares and its architecture name it."""
+        return Path(self._or_default(out, None, "--out MODEL"))
 
     def refuse_input(self, out: Path) -> None:
         """Refuse an output that would replace something this command reads."""

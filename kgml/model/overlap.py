@@ -55,7 +55,8 @@ class Overlap:
 
 def overlaps_of(model: "Model") -> list[Overlap]:
     """Empty counts against the real rows that the model trained on, and those its BIN counted."""
-    real = sum(source["rows"] for source in model.about["sources"] if not source["generated"])
+    sources = model.about["sources"].values()
+    real = sum(source["rows"] for source in sources if not source["generated"])
     overlaps = [Overlap(model.schema, model.trained_rows, real)]
     if (network := model.network) is not None:
         overlaps.append(Overlap(network.schema, network.counted, network.about.get("rows", 0)))

@@ -72,7 +72,7 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
     padded = np.pad(np.concatenate(probabilities), [(0, 0), (0, len(classes) - len(model.classes))])
     warn_of_unseen(unseen, len(frame), table.name)
     trained = max(overlap.share for overlap in overlaps)
-    same_table = any(source["checksum"] == table.checksum for source in model.about["sources"])
+    same_table = table.checksum in (each["checksum"] for each in model.about["sources"].values())
     if same_table or any(overlap.beyond_chance for overlap in overlaps):
         logger.warning(
             "%s of the rows of %s were used in training, so these figures are too good. "

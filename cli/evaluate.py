@@ -1,0 +1,135 @@
+"""`kgml evaluate`."""
+
+import functools
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import Device, Json, ModelName, ReaderFlags, Seed, flag_groups
+from .output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from kgml.experiments.study_comparison import Comparison
+    from kgml.model.evaluation import Evaluation
+    from kgml.model.metrics import Estimate, Metrics
+
+METRICS = {
+    "accuracy": ("Accuracy", ".2%"),
+    "balanced_accuracy": ("Balanced accuracy", ".2%"),
+    "auc": ("AUC", ".4f"),
+    "log_loss": ("Log loss", ".4f"),
+    "calibration_error": ("Calibration error", ".4f"),
+}
+
+
+@flag_groups
+def command(
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="Labelled rows. In a study: test.")
+    ] = None,
+    *,
+    model: ModelName = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Also measure each of a column's levels. Repeatable."),
+    ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COL", help="Row weights, as from a survey.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Rows that share this value count as one in intervals."),
+    ] = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+    reader: ReaderFlags,
+) -> None:
+    """Measure a model on labelled rows. In a study, without --model, compare all its models.
+
+    Example: kgml evaluate holdout.csv --model model --by region
+    """
+    from kgml.experiments.study import Study, find_workspace
+
+    here = find_workspace()
+    table = here.table(data, reader.options(), default="test")
+    folder = here.model(model)
+    if isinstance(here, Study):
+        weight = weight or table.find(here.file.roles.get("weight", ""))
+        group = group or table.find(here.file.roles.get("group", ""))
+
+    from kgml.experiments.study_comparison import compare_models
+    from kgml.model.evaluation import evaluate
+    from kgml.model.model import Model
+
+    @functools.cache
+    def judge(path: Path) -> "Evaluation":
+        fitted = Model.load(path).to(device)
+        subgroups = by or () if path == folder else ()
+        return evaluate(fitted, table, by=subgroups, weight=weight, group=group, seed=seed)
+
+    evaluation = judge(folder)
+    comparison = compare_models(here, judge) if isinstance(here, Study) and not model else None
+    if as_json:
+        beside = {} if comparison is None else comparison.to_json()
+        print_json(evaluation.to_json() | {"model": folder} | beside)
+        return
+    weighted = f", weighted by {weight}" if weight else ""
+    say(f"{folder} on {table.name}: {evaluation.metrics.rows:,} rows{weighted}\n")
+    _show(evaluation)
+    if comparison is not None:
+        _show_side_by_side(comparison)
+
+
+def _show(evaluation: "Evaluation") -> None:
+    estimates = evaluation.metrics.estimates()
+    print_table(
+        ["Metric", "Value", "95% interval"],
+        [
+            [name, _figure(estimates[key].value, form), _interval(estimates[key], form)]
+            for key, (name, form) in METRICS.items()
+        ],
+    )
+    for column, levels in evaluation.by.items():
+        say()
+        rows = []
+        for level, metrics in levels.items():
+            found = metrics.estimates()
+            rows.append([level, f"{metrics.rows:,}", *figures(metrics)])
+            rows.append(["", "", *(_interval(found[k], form) for k, (_, form) in METRICS.items())])
+        print_table([column, "Rows", *headings()], rows)
+
+
+def _show_side_by_side(comparison: "Comparison") -> None:
+    if len(comparison.evaluations) > 1:
+        rows = [[name, *figures(found.metrics)] for name, found in comparison.evaluations.items()]
+        for row in rows if comparison.lifts else ():
+            lift = comparison.lifts.get(row[0])
+            row.append("" if lift is None else f"{lift.value:+.2%} ({_interval(lift, '+.2%')})")
+        say()
+        print_table(["Model", *headings(), *["Lift"] * bool(comparison.lifts)], rows)
+    if comparison.lifts:
+        say("\nLift is the gain in accuracy, as a share of that of the model of `biased` alone.")
+    if comparison.missing:
+        say("\nFor baselines to compare with, run:")
+        for line in comparison.missing:
+            say(f"  {line}")
+
+
+def headings() -> list[str]:
+    return [name for name, _ in METRICS.values()]
+
+
+def figures(metrics: "Metrics") -> list[str]:
+    estimates = metrics.estimates()
+    return [_figure(estimates[key].value, form) for key, (_, form) in METRICS.items()]
+
+
+def _figure(value: float, form: str) -> str:
+    return "-" if math.isnan(value) else format(value, form)
+
+
+def _interval(estimate: "Estimate", form: str) -> str:
+    return "-" if math.isnan(estimate.low) else f"{estimate.low:{form}} to {estimate.high:{form}}"

@@ -1,0 +1,65 @@
+"""`kgml predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Device, Json, ModelName, ReaderFlags, flag_groups
+from .output import print_json, print_table, say
+
+
+@flag_groups
+def command(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="The rows to score.")],
+    *,
+    model: ModelName = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the scores.")],
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Predict the rarer of two classes from this probability up."
+        ),
+    ] = None,
+    carry: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Copy a column, such as an identifier. Repeatable."),
+    ] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+    reader: ReaderFlags,
+) -> None:
+    """Write each row's predicted class and probabilities, in the order of the rows.
+
+    Example: kgml predict applicants.csv --model model --carry id --out scores.csv
+    """
+    from kgml.data.writing import check_table_path, write_table
+    from kgml.experiments.study import find_workspace
+
+    here = find_workspace()
+    table = here.table(data, reader.options())
+    folder = here.model(model)
+    here.refuse_input(out)
+    check_table_path(out)
+
+    from kgml.model.model import Model
+    from kgml.model.prediction import Predictions
+
+    fitted = Model.load(folder).to(device)
+    predictions = Predictions(fitted, table, threshold=threshold, carry=carry or ())
+    n_rows = predictions.table.n_rows
+    check_table_path(out, n_rows)
+    write_table(predictions, out)
+
+    cut = None if threshold is None else {fitted.rarer_class: threshold}
+    if as_json:
+        counts = {"predicted": predictions.predicted, "unseen_rows": predictions.unseen_rows}
+        print_json({"out": out, "model": folder, "rows": n_rows, "threshold": cut, **counts})
+        return
+    print_table(
+        ["Prediction", "Rows", "Share"],
+        [[name, f"{n:,}", f"{n / n_rows:.1%}"] for name, n in predictions.predicted.items()],
+    )
+    if threshold is not None:
+        say(f"\n{fitted.rarer_class} is predicted where p_{fitted.rarer_class} >= {threshold:g}.")
+    say(f"\nWrote {n_rows:,} rows to {out}.")

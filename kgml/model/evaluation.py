@@ -1,0 +1,153 @@
+"""Judge a model on labelled rows: overall, by subgroup, and against another model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from kgml.data.arrays import Array, Bools
+from kgml.data.columns import OTHER_STATE, Column, Numeric
+from kgml.data.roles import row_weights
+from kgml.data.schema import fit_categorical
+from kgml.data.table import TableLike
+from kgml.errors import KgmlError
+from kgml.model.metrics import (
+    Estimate,
+    Metrics,
+    calibration_curve,
+    group_codes,
+    measure,
+    relative_change,
+)
+from kgml.model.scores import score_table
+
+if TYPE_CHECKING:
+    from kgml.model.model import Model
+
+MOST_LEVELS = 30  # rarer levels of a `by` column are measured together
+MOST_NUMBERS = 12  # a `by` column with more is cut into fifths
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What `evaluate` found."""
+
+    table: str
+    classes: tuple[str, ...]
+    metrics: Metrics
+    by: dict[str, dict[str, Metrics]]  # column, then level
+    calibration: pd.DataFrame = field(repr=False)  # see `calibration_curve`
+    unseen_rows: int
+    trained_share: float
+    _right: Bools = field(repr=False)
+    _weights: Array = field(repr=False)
+    _groups: Array | None = field(repr=False)
+
+    def lift_over(self, baseline: "Evaluation") -> Estimate:
+        """The paper's lift, accuracy / baseline's accuracy - 1, with a paired interval."""
+        if (self.table, len(self._right)) != (baseline.table, len(baseline._right)):
+            raise KgmlError(
+                "Lift compares two models on the same rows. Evaluate both on one table."
+            )
+        return relative_change(self._right, baseline._right, self._weights, self._groups)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for all rows, then one for each subgroup; three columns for each metric."""
+        measured = {"all rows": self.metrics} | {
+            f"{column}={level}": metrics
+            for column, levels in self.by.items()
+            for level, metrics in levels.items()
+        }
+        rows = {}
+        for name, metrics in measured.items():
+            row: dict[str, float] = {"rows": metrics.rows}
+            for key, found in metrics.estimates().items():
+                row |= {key: found.value, f"{key}_low": found.low, f"{key}_high": found.high}
+            rows[name] = row
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def to_json(self) -> dict[str, Any]:
+        by = {
+            column: {level: metrics.to_json() for level, metrics in levels.items()}
+            for column, levels in self.by.items()
+        }
+        return self.metrics.to_json() | {
+            "table": self.table,
+            "classes": list(self.classes),
+            "unseen_rows": self.unseen_rows,
+            "trained_share": self.trained_share,
+            "by": by,
+            "calibration": self.calibration.to_dict("records"),
+        }
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(float_format="{:.4f}".format)
+
+
+def evaluate(
+    model: "Model",
+    data: TableLike,
+    *,
+    by: str | Sequence[str] = (),
+    weight: str | None = None,
+    group: str | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Accuracy, balanced accuracy, AUC, log loss and calibration error, with 95% intervals.
+
+    The figures describe the population only if the rows are a fair sample of it.
+
+    Args:
+        by: Columns to give the same figures for, level by level.
+        weight: A column of sampling weights.
+        group: A column whose rows belong together. The intervals count each group as one draw.
+        seed: Matters only for a table so large that a sample of it is scored.
+    """
+    table = model.open(data)
+    by = [table.column(name) for name in ([by] if isinstance(by, str) else by)]
+    weight, group = (name and table.column(name) for name in (weight, group))
+    scores = score_table(model, table, [*by, *filter(None, [weight, group])], seed)
+    weights = row_weights(scores.columns, weight)
+    if not weights.any():
+        raise KgmlError(f"Every weight in column {weight!r} of {table.name} is 0. Mend them.")
+    groups = None if group is None else group_codes(scores.columns[group])
+
+    def measured(rows: Bools | slice) -> Metrics:
+        within = None if groups is None else groups[rows]
+        return measure(scores.probabilities[rows], scores.labels[rows], weights[rows], within)
+
+    return Evaluation(
+        table=table.name,
+        classes=scores.classes,
+        metrics=measured(slice(None)),
+        by={
+            name: {level: measured(rows) for level, rows in subgroups(scores.columns[name]).items()}
+            for name in by
+        },
+        calibration=calibration_curve(scores.probabilities, scores.labels, weights),
+        unseen_rows=scores.unseen_rows,
+        trained_share=scores.trained_share,
+        _right=scores.probabilities.argmax(axis=1) == scores.labels,
+        _weights=weights,
+        _groups=groups,
+    )
+
+
+def subgroups(values: pd.Series) -> dict[str, Bools]:
+    """The rows of each level of a column, or of each fifth of a column of many numbers."""
+    column: Column
+    if values.dtype.kind in "iuf" and values.nunique() > MOST_NUMBERS:
+        numbers = np.sort(values.to_numpy(dtype=float, na_value=np.nan))
+        numbers = numbers[np.isfinite(numbers)]
+        cuts = numbers[len(numbers) * np.arange(1, 5) // 5]
+        # A spike at the lowest value, such as zero, gets a subgroup of its own.
+        cuts = np.maximum(cuts, numbers[numbers > numbers[0]][0])
+        column = Numeric("", tuple(np.unique(cuts).tolist()), missing=True)
+    else:
+        commonest = values.value_counts().index[:MOST_LEVELS]
+        column = fit_categorical("", values[values.isin(commonest)])
+        column = replace(column, missing=True, pooled=(OTHER_STATE,))
+    codes = column.encode(values)
+    return {column.states[code]: codes == code for code in np.unique(codes)}
