@@ -26,15 +26,14 @@ _EXPLAINED_AT_ONCE = 50
 def rank_values(
     rows: pd.DataFrame, roles: Roles, method: str, rng: np.random.Generator
 ) -> list[tuple[Value, float]]:
-    """Each value with its share of all importance, the most important first.
+    """Each value of labelled rows with its share of all importance, the most important first.
 
     `rf` is the mean fall in impurity; `shap` is the mean absolute SHAP value over all classes.
     """
     from sklearn.ensemble import RandomForestClassifier
 
-    labelled = rows[rows[roles.target].notna()]
-    sample = labelled.iloc[rng.permutation(len(labelled))[:_FOREST_ROWS]]
-    kinds = choose_columns(sample, roles)
+    kinds = choose_columns(rows, roles)
+    sample = rows.iloc[rng.permutation(len(rows))[:_FOREST_ROWS]]
     predictors = {name: kind for name, kind in kinds.items() if name not in roles.not_predictors}
     schema = fit_schema(sample, roles.target, predictors)
     codes = schema.encode(sample)

@@ -13,7 +13,7 @@ from kgml.bias.ranking import METHODS, rank_values
 from kgml.bias.values import Value, level_of, parse_value
 from kgml.data.arrays import Bools
 from kgml.data.roles import Roles, open_labelled
-from kgml.data.schema import fit_categorical
+from kgml.data.schema import fit_target
 from kgml.data.table import TableLike
 from kgml.errors import KgmlError, suggestion
 
@@ -81,7 +81,7 @@ def make_biased(
     _check_options(method, top, per_column, conditions, drop)
     table, roles = open_labelled(data, Roles(target) if isinstance(target, str) else target)
     rows = table.frame()
-    classes = fit_categorical(roles.target, rows[roles.target].dropna())
+    classes = fit_target(roles.target, rows[roles.target])
     labels = classes.encode(rows[roles.target])
     only = None if only_class is None else level_of(classes, only_class)
     exposed = np.ones(len(rows), dtype=bool) if only is None else labels == only.state
@@ -104,14 +104,15 @@ def make_biased(
     if short := shortfall(np.ones(len(rows), dtype=bool)):
         raise KgmlError(f"{table.name} has {short}. Use a larger table.")
     chosen: Sequence[tuple[Value, float | None]]
+    skipped: dict[str, str] = {}
     if conditions:
-        chosen, skipped = [(parse_value(text, table, rows), None) for text in conditions], {}
+        chosen = [(parse_value(text, table, rows), None) for text in conditions]
         for value, _ in chosen:
             if not (exposed & value.held_by(rows)).any():
                 among = f" with {only.text}" if only else ""
                 raise KgmlError(f"No row of {table.name}{among} has {value.text}. Change --where.")
     else:
-        ranked = rank_values(rows, roles, method or "rf", rng)
+        ranked = rank_values(rows[labels >= 0], roles, method or "rf", rng)
         chosen, skipped = _choose(ranked, top or 2, per_column or 1, keep, shortfall)
 
     kept = keep([value for value, _ in chosen])

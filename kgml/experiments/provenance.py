@@ -4,6 +4,7 @@ A file's record lies beside it, as `NAME.kgml.json`; a folder's lies inside, and
 Inputs are named relative to the record, so a whole study can be moved or copied.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -16,6 +17,7 @@ from kgml.data.saving import atomic_path
 from kgml.errors import KgmlError
 
 FORMAT = 1
+_LARGE_BYTES = 2**24
 _SUFFIX = ".kgml.json"
 _INSIDE = f"origin{_SUFFIX}"
 
@@ -40,13 +42,26 @@ class Origin:
 def checksum(path: Path) -> str:
     """SHA-256 of a file, or of a folder's files, leaving out hidden ones and these records."""
     if not path.is_dir():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        status = path.stat()
+        if status.st_size < _LARGE_BYTES:
+            return _digest(path)
+        return _remembered_digest(path.resolve(), status.st_size, status.st_ctime_ns)
     digest = hashlib.sha256()
     for part in sorted(path.rglob("*")):
         if part.is_file() and not part.name.startswith(".") and not part.name.endswith(_SUFFIX):
             digest.update(f"{part.relative_to(path).as_posix()}\0{checksum(part)}".encode())
     return digest.hexdigest()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.lru_cache
+def _remembered_digest(path: Path, size: int, changed_at: int) -> str:
+    """One command asks about a file several times, and a large one takes seconds to read."""
+    return _digest(path)
 
 
 def record_path(output: Path) -> Path:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from kgml.data.arrays import Array, Bools
 from kgml.data.roles import Roles, open_labelled
-from kgml.data.schema import fit_categorical
+from kgml.data.schema import fit_target
 from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.metrics import group_codes
-from kgml.model.scores import match_labels
+from kgml.model.scores import has_label, match_labels
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,14 @@ def split(
 def plan_parts(table: Table, roles: Roles, test: Table | None, seed: int) -> dict[str, Part]:
     keys = _keys(table, roles)
     labels = keys[roles.target]
-    classes = pd.factorize(labels)[0]
+    target = fit_target(roles.target, labels)
+    classes = target.encode(labels)
+    if target.n_states < 2:
+        raise KgmlError(
+            f"Column {roles.target!r} of {table.name} has fewer than two classes. "
+            "Name another --target, or add rows of the other classes."
+        )
+    labels = _spelt(target.levels, classes, labels)
     groups = np.arange(len(keys)) if roles.group is None else group_codes(keys[roles.group])
     rng = np.random.default_rng(seed)
 
@@ -92,14 +99,15 @@ def _keys(table: Table, roles: Roles) -> pd.DataFrame:
     """The labels and groups of the rows that have a label."""
     names = [roles.target] if roles.group is None else [roles.target, roles.group]
     keys = pd.concat(chunk[names] for chunk in table.chunks())
-    if unlabelled := int(keys[roles.target].isna().sum()):
+    labelled = has_label(keys[roles.target])
+    if unlabelled := int((~labelled).sum()):
         logger.warning(
             "Left out %s rows of %s that have no %r. `kgml correct` can use such rows.",
             f"{unlabelled:,}",
             table.name,
             roles.target,
         )
-    return keys.dropna(subset=roles.target)
+    return keys[labelled]
 
 
 def _given(test: Table, table: Table, roles: Roles, keys: pd.DataFrame) -> Part:
@@ -126,7 +134,13 @@ def _given(test: Table, table: Table, roles: Roles, keys: pd.DataFrame) -> Part:
             roles.group,
             table.name,
         )
-    known = fit_categorical(roles.target, keys[roles.target]).levels
-    classes, labels = match_labels(own[roles.target], known, test.name)
-    spelt = np.array(classes, dtype=object)[labels]
-    return Part(test, pd.Series(spelt, index=own.index, name=roles.target, dtype="string"))
+    known = fit_target(roles.target, keys[roles.target]).levels
+    labels = own[roles.target]
+    return Part(test, _spelt(*match_labels(labels, known, test.name), labels))
+
+
+def _spelt(classes: tuple[str, ...], codes: Array, labels: pd.Series) -> pd.Series:
+    """Labels of text with one spelling for each class. Numbers stay as they are."""
+    if labels.dtype.kind in "biuf":
+        return labels
+    return pd.Series(pd.Index(classes).take(codes), index=labels.index, name=labels.name)

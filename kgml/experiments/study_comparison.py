@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kgml.errors import KgmlError
-from kgml.experiments.study import Study, model_name
+from kgml.experiments.provenance import read_origin
+from kgml.experiments.study import Study
 from kgml.model.evaluation import Evaluation
 from kgml.model.metrics import Estimate
 
@@ -32,8 +33,8 @@ class Comparison:
 
 def compare_models(study: Study, judge: Callable[[Path], Evaluation]) -> Comparison:
     """Judge each model that is up to date and can read the table. `judge` gets its folder."""
-    evaluations = {}
-    for name, path in study.models().items():
+    evaluations, models = {}, study.models()
+    for name, path in models.items():
         if reason := study.why_stale(path):
             logger.warning("Left out %s, which is out of date: %s.", name, reason)
             continue
@@ -42,15 +43,25 @@ def compare_models(study: Study, judge: Callable[[Path], Evaluation]) -> Compari
         except KgmlError as error:
             logger.warning("Left out %s: %s", name, error)
 
+    recipes = {name: _recipe(models[name]) for name in evaluations}
+    trained = {recipe: name for name, recipe in recipes.items()}
     lifts = {}
-    for name, found in evaluations.items():
-        own = model_name({"biased": 1}, name.rpartition("-")[2])
-        baseline = own if own in evaluations else model_name({"biased": 1})
-        if baseline in evaluations and baseline != name:
-            lifts[name] = found.lift_over(evaluations[baseline])
+    for name, (_, architecture) in recipes.items():
+        baseline = trained.get(("biased", architecture), trained.get(("biased", "wbdf")))
+        if baseline is not None and baseline != name:
+            lifts[name] = evaluations[name].lift_over(evaluations[baseline])
+    mixes = {mix for mix, _ in trained}
     missing = [
         f"kgml train --mix {table}"
         for table in BASELINES
-        if study.file.tables[table].exists() and model_name({table: 1}) not in evaluations
+        if table not in mixes and study.file.tables[table].exists()
     ]
     return Comparison(evaluations, lifts, missing)
+
+
+def _recipe(model: Path) -> tuple[str, str]:
+    """The mix and architecture that `train` was given; empty for a model from `correct`."""
+    origin = read_origin(model)
+    if origin is None or origin.command != "train":
+        return "", ""
+    return ",".join(origin.details.get("mix", ())), origin.details.get("architecture", "")

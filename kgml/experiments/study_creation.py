@@ -5,15 +5,13 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from kgml.data.roles import Roles, choose_columns, open_labelled
+from kgml.data.roles import Roles, open_labelled
 from kgml.data.saving import atomic_path
 from kgml.data.table import ReadOptions
 from kgml.data.writing import write_table
 from kgml.experiments.splits import plan_parts
 from kgml.experiments.study import Study, find_workspace
 from kgml.experiments.study_file import SPLITS, STUDY_FILE, TABLES, StudyFile
-
-_SAMPLE_ROWS = 20_000
 
 
 def create_study(
@@ -32,7 +30,6 @@ def create_study(
     sources = [data] if test is None else [data, test]
     opened = earlier.tables(sources, options)
     table, roles = open_labelled(opened[0], roles)
-    choose_columns(table.sample(_SAMPLE_ROWS, seed), roles)  # for its notes and refusals, early
     parts = plan_parts(table, roles, None if test is None else opened[1], seed)
 
     named = earlier.file.tables if isinstance(earlier, Study) else {}

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Array, Ints
+from kgml.data.arrays import Array, Bools, Ints
 from kgml.data.columns import UNKNOWN, Categorical, spelling
 from kgml.data.table import Table
-from kgml.errors import KgmlError
+from kgml.errors import KgmlError, suggestion
 from kgml.model.overlap import overlaps_of
 from kgml.model.prediction import warn_of_unseen
 from kgml.progress import progress
@@ -50,7 +50,7 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
     overlaps = overlaps_of(model)
     with progress("Scoring", table.n_rows) as advance:
         for chunk in table.chunks():
-            labelled = chunk[target].notna().to_numpy()
+            labelled = has_label(chunk[target])
             unlabelled += int((~labelled).sum())
             rows = chunk[labelled & (rng.random(len(chunk)) < share)]
             if len(rows):
@@ -83,27 +83,33 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
     return Scores(classes, padded, labels, frame, unseen, trained)
 
 
+def has_label(labels: pd.Series) -> Bools:
+    """In a DataFrame or Parquet, a gap may be typed as a blank or a question mark."""
+    positions, distinct = pd.factorize(labels)
+    typed = [str(label).strip() not in ("", "?") for label in distinct.tolist()]
+    return np.array([*typed, False])[positions]
+
+
 def match_labels(
     labels: pd.Series, classes: Sequence[str], table: str
 ) -> tuple[tuple[str, ...], Ints]:
     """`classes` and then any new ones, with each label's position among them.
 
-    A label that differs from a class only in case, spaces or a final dot is that class.
+    A label that differs from a class only in case, padding or a final dot is that class. One that
+    differs only in other punctuation is refused: it could be the class, or mean something else.
     """
     positions, distinct = pd.factorize(labels)
     texts = [spelling(label) for label in distinct.tolist()]
-    known = Categorical("", tuple(classes))
-    squeezed = Categorical("", tuple("".join(name.split()) for name in classes))
-    codes, new = [], []
-    for text in texts:
-        code = known.code(text)
-        code = squeezed.code("".join(text.split())) if code == UNKNOWN else code
-        if code == UNKNOWN:
-            code = len(classes) + len(new)
-            new.append(text)
-        elif text != classes[code]:
-            logger.info("Took the label %r in %s as the class %r.", text, table, classes[code])
-        codes.append(code)
+    known = Categorical(str(labels.name), tuple(classes))
+    codes = np.array([known.code(text) for text in texts], dtype=np.int32)
+    new = [text for text, code in zip(texts, codes, strict=True) if code == UNKNOWN]
+    codes[codes == UNKNOWN] = len(classes) + np.arange(len(new))
+    letters = {_letters(name) for name in classes}
+    if doubtful := [text for text in new if _letters(text) in letters]:
+        raise KgmlError(
+            f"Column {labels.name!r} of {table} holds {doubtful[0]!r}, which is nearly a class. "
+            f"{suggestion(doubtful[0], classes)}"
+        )
     if len(new) == len(texts) or len(new) > _MOST_NEW_CLASSES:
         raise KgmlError(
             f"Column {labels.name!r} of {table} holds {_some(new)}, but the classes are "
@@ -116,7 +122,11 @@ def match_labels(
             _some(new),
             _some(classes),
         )
-    return (*classes, *new), np.array(codes, dtype=np.int32)[positions]
+    return (*classes, *new), codes[positions]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _some(names: Sequence[str]) -> str:

@@ -97,7 +97,7 @@ def test_labels_that_nearly_match_are_matched_with_a_note(model, fresh, caplog):
     with caplog.at_level("INFO"):
         dotted = evaluate(model, fresh.assign(default=fresh["default"].str.upper() + "."))
     assert dotted.metrics == evaluate(model, fresh).metrics
-    assert "Took the label 'YES.'" in caplog.text
+    assert "'YES.' is read as 'yes'" in caplog.text
 
 
 def test_a_class_that_the_model_lacks_counts_as_an_error(model, fresh, caplog):
@@ -113,6 +113,7 @@ def test_a_class_that_the_model_lacks_counts_as_an_error(model, fresh, caplog):
     ("change", "options", "message"),
     [
         ({"default": "1"}, {}, "holds '1', but the classes are 'no', 'yes'"),
+        ({"default": ["no", "y-e-s"] * 300}, {}, "nearly a class. Did you mean 'yes'"),
         ({"default": None}, {}, "kgml predict"),
         ({"w": 0}, {"weight": "w"}, "Every weight"),
         ({"w": -1}, {"weight": "w"}, "row 1 is -1"),
