@@ -105,3 +105,8 @@ def test_row_weights(bad):
     assert row_weights(pd.DataFrame({"w": [0, 2.5]}), None).tolist() == [1, 1]
     with pytest.raises(KgmlError, match="column 'w', row 2"):
         row_weights(pd.DataFrame({"w": [1, bad]}), "w")
+
+
+def test_a_question_mark_in_a_dataframe_is_no_label():
+    rows = pd.DataFrame({"x": [1, 2, 3], "y": ["a", "?", ""]})
+    assert open_labelled(rows, Roles("y"))[0].frame()["y"].isna().tolist() == [False, True, True]

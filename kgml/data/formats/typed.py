@@ -18,9 +18,11 @@ from kgml.data.formats.source import Reading, chunk_rows, regroup, require_numbe
 from kgml.data.formats.streams import checksum_of, open_bytes
 from kgml.errors import KgmlError
 
+_BLANKS = ("", " ", "?", " ?")  # as pandas leaves them when it reads a text file
+
 
 class TypedSource(ABC):
-    """Values are kept as they are, except for the user's markers and numbers stored as text."""
+    """Values are kept as they are, except for markers of gaps and numbers stored as text."""
 
     def __init__(self, name: str, names: list[str], missing: tuple[str, ...]) -> None:
         if not names:
@@ -52,6 +54,8 @@ class TypedSource(ABC):
             for position, name in enumerate(reading.names):
                 if self.missing:
                     frame[name] = _without(frame[name], self.missing)
+                if position in reading.text and frame[name].dtype.kind == "O":
+                    frame[name] = _without(frame[name], _BLANKS)
                 if position in reading.numbers and frame[name].dtype.kind not in "biuf":
                     cells, survey = self._surveyed(frame[name], start)
                     require_numbers(self.name, name, survey)
@@ -63,7 +67,8 @@ class TypedSource(ABC):
 
 def _without(values: pd.Series, markers: tuple[str, ...]) -> pd.Series:
     if values.dtype.kind not in "iuf":
-        return values.mask(values.isin(markers)) if values.dtype.kind == "O" else values
+        marked = values.isin(markers) if values.dtype.kind == "O" else None
+        return values if marked is None or not marked.any() else values.mask(marked)
     numbers = pd.to_numeric(pd.Series(markers), errors="coerce").dropna()
     if numbers.empty:
         return values

@@ -1,0 +1,131 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from kgml.errors import KgmlError
+from kgml.estimators import BINClassifier, WBDFClassifier
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "Weights are survey weights: they change what a row stands for, and add no evidence. Bins, "
+        "smoothing and held-out rows follow the rows, so a weight of 2 is not a repeated row."
+    )
+}
+
+
+def small_wbdf(**changes):
+    sizes = {"hidden": (8,), "cin": (2,), "embedding": 2, "epochs": 2, "k": 1}
+    return WBDFClassifier(**sizes | changes)
+
+
+both = pytest.mark.parametrize("make", [BINClassifier, small_wbdf])
+
+
+@parametrize_with_checks(
+    [BINClassifier(), small_wbdf()], expected_failed_checks=lambda _: EXPECTED_FAILURES
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def loans(make_loans):
+    rows = make_loans(6000, truth=True)
+    rows.loc[::17, "owner"] = None
+    rows.loc[::19, "age"] = np.nan
+    return rows.drop(columns=["default", "chance"]), rows["default"], rows["chance"]
+
+
+@both
+def test_probabilities_are_near_the_true_ones(make, loans):
+    X, y, chance = loans
+    model = make().fit(X[:4000], y[:4000])
+    assert model.classes_.tolist() == ["no", "yes"]
+    found = model.predict_proba(X[4000:])
+    assert np.abs(found[:, 1] - chance[4000:]).mean() < 0.5 * np.abs(chance - chance.mean()).mean()
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X[4000:]), found)
+    assert np.isfinite(model.predict_log_proba(X[:5].assign(city="new", income=np.nan))).all()
+
+
+@both
+def test_labels_keep_their_type_and_order(make):
+    X = pd.DataFrame({"y": list("abc") * 100, "row": range(300)}, index=[5] * 300)
+    y = np.array([10, 9, 100] * 100)
+    for labels in (y, y.astype(str), y > 9):
+        np.testing.assert_array_equal(make().fit(X, labels).predict(X), labels, strict=True)
+
+
+@both
+def test_weights_move_the_probabilities(make):
+    X, y = np.zeros((2000, 1)), np.arange(2000) % 2
+    found = make().fit(X, y, sample_weight=1 + 3 * y).predict_proba(X[:1])
+    assert found[0, 1] == pytest.approx(0.8, abs=0.05)
+
+
+@both
+def test_grid_search_over_a_pipeline(make):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(["p", "q"], (600, 3)), columns=["a", "b", "extra"])
+    select = make_column_transformer(("passthrough", ["a", "b"])).set_output(transform="pandas")
+    pipeline = make_pipeline(select, make())
+    k = f"{pipeline.steps[-1][0]}__k"
+    search = GridSearchCV(pipeline, {k: np.arange(2)}, cv=2, scoring="neg_log_loss")
+    search.fit(X, X["a"] == X["b"])
+    assert search.best_params_ == {k: 1}  # naive Bayes cannot see an exclusive or
+    assert search.score(X, X["a"] == X["b"]) > -0.2
+
+
+def test_copies_of_a_column_do_not_make_the_bin_overconfident(loans):
+    X, y, _ = loans
+    copies = pd.DataFrame({f"copy {i}": X["income"] for i in range(4)})
+    once = BINClassifier(structure="nb").fit(copies.iloc[:4000, :1], y[:4000])
+    often = BINClassifier(structure="nb").fit(copies[:4000], y[:4000])
+    loss = log_loss(y[4000:], often.predict_proba(copies[4000:]))
+    assert loss < log_loss(y[4000:], np.exp(often.network_.class_log_probs(copies[4000:])))
+    assert loss < log_loss(y[4000:], once.predict_proba(copies.iloc[4000:, :1])) + 0.03
+
+
+def test_a_given_network_is_the_broad_part_and_the_model_serves_the_command(kgml, loans):
+    X, y, _ = loans
+    network = BINClassifier().fit(X, y).network_
+    model = small_wbdf(network=network, k=None).fit(X[:500], y[:500].to_numpy())
+    assert model.model_.network is network
+    model.model_.save("model")
+    X[:50].to_csv("rows.csv", index=False)
+    kgml("predict", "rows.csv", "--model", "model", "--out", "scores.csv")
+    expected = model.predict_proba(X[:50])
+    np.testing.assert_allclose(pd.read_csv("scores.csv")[["p_no", "p_yes"]], expected, atol=1e-6)
+
+
+def test_categorical_by_name_or_position(loans):
+    X, y, _ = loans
+    for given in (["age"], [1], "AGE"):
+        assert BINClassifier(categorical=given).fit(X, y).network_.schema["age"].states[0] == "18"
+    with pytest.raises(KgmlError, match="positions from 0 to 3"):
+        BINClassifier(categorical=[4]).fit(X, y)
+
+
+def test_mixed_lists_keep_their_numbers():
+    X = [["a", n] for n in range(100)]
+    model = BINClassifier().fit(X, [n >= 50 for n in range(100)])
+    assert model.predict([["a", 10.5], ["a", 80.5]]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", None, "b"], "1 rows have no label"),
+        (["Yes", "yes", "no"], "one way"),
+        ([1] * 3, "one class"),
+    ],
+)
+def test_bad_labels_are_refused(y, message):
+    with pytest.raises(KgmlError, match=message):
+        BINClassifier().fit([[1], [2], [3]], y)
