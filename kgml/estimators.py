@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, logsumexp
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import (
     Tags,
@@ -21,7 +21,7 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from kgml.data.arrays import Array, Floats
+from kgml.data.arrays import Array, Floats, Ints
 from kgml.data.roles import Roles, choose_columns, open_labelled, row_weights
 from kgml.data.schema import Schema, fit_categorical, fit_schema
 from kgml.data.table import Table, open_table
@@ -156,7 +156,7 @@ class BINClassifier(_Classifier):
     """The Bayesian network alone, from counted and smoothed tables. It needs no PyTorch.
 
     A network is overconfident where columns depend on each other in ways that its graph leaves
-    out. So its logits are scaled by one factor, chosen with each row's own counts left out.
+    out. So its logits are scaled and shifted, to fit the rows with each row's own counts left out.
 
     Args:
         structure: "kdb", "tan" or "nb".
@@ -199,16 +199,30 @@ class BINClassifier(_Classifier):
         sample = table.sample(_CALIBRATION_ROWS, seed)
         weights = row_weights(sample, roles.weight)
         logits = self.network_.class_log_probs(sample, counted=weights > 0, weights=weights)
-        true = logits[np.arange(len(sample)), schema.target_column.encode(sample[roles.target])]
-
-        def loss(factor: float) -> float:
-            return float(weights @ (logsumexp(factor * logits, axis=1) - factor * true))
-
-        self.sharpness_ = float(minimize_scalar(loss, bounds=(0.01, 2), method="bounded").x)
+        labels = schema.target_column.encode(sample[roles.target])
+        self.sharpness_, self._shifts = _calibration(logits, labels, weights / weights.mean())
         return schema
 
     def _logits(self, rows: pd.DataFrame) -> Floats:
-        return self.network_.class_log_probs(rows) * self.sharpness_
+        return self.network_.class_log_probs(rows) * self.sharpness_ + self._shifts
+
+
+def _calibration(logits: Floats, labels: Ints, weights: Floats) -> tuple[float, Floats]:
+    """The factor and (C,) shifts of `logits` with the least log loss. Shifts have a unit prior."""
+    rows = np.arange(len(labels))
+
+    def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
+        factor, shifts = point[0], point[1:]
+        log_probs = log_softmax(factor * logits + shifts, axis=1)
+        errors = np.exp(log_probs)
+        errors[rows, labels] -= 1
+        slopes = np.r_[weights @ (errors * logits).sum(axis=1), weights @ errors + shifts]
+        return shifts @ shifts / 2 - weights @ log_probs[rows, labels], slopes
+
+    n_classes = logits.shape[1]
+    bounds = [(0.01, 2), *[(None, None)] * n_classes]
+    best = minimize(loss_and_slopes, np.r_[1, np.zeros(n_classes)], jac=True, bounds=bounds).x
+    return float(best[0]), best[1:]
 
 
 class WBDFClassifier(_Classifier):

@@ -1,6 +1,7 @@
 """When two cells name the same level, though they are not spelt alike."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -22,7 +23,7 @@ def spelling(value: object) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.split()).casefold().removesuffix(".")
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold().removesuffix(".")
 
 
 def loose(text: str) -> str:

@@ -73,6 +73,10 @@ FORMS = {
     .replace("1000000", "1.000.000"),
     "thousands with spaces": CLEAN.replace("1234", "1\u00a0234").replace("1000000", "1 000 000"),
     "money": CLEAN.replace("1234", "$1234").replace("-3.5", "\u2212$3.50"),
+    "negative in brackets": CLEAN.replace("-3.5", "(3.5)"),
+    "trailing minus": CLEAN.replace("-3.5", "3.5-"),
+    "units": f"{HEADER}\n,years,EUR,\n{BODY}",
+    "total": CLEAN + "Total,,1001251.25,\n",
     "title": "Pay survey, spring\n\n" + CLEAN,
     "padded title": "Pay survey,,,\nExported,2024-05-01,,\n,,,\n" + CLEAN,
     "comment": "# city, age, pay, and label\n" + CLEAN,
@@ -166,6 +170,10 @@ def test_codes_keep_their_spelling(read):
 def test_quoted_cells_hold_delimiters_quotes_and_newlines(read):
     rows = read('a,b\n"x, y",1\n"say ""hi""",2\n"two\nlines",3\n5" nail,4\n')
     assert rows["a"].tolist() == ["x, y", 'say "hi"', "two\nlines", '5" nail']
+
+
+def test_a_level_called_total_is_kept(read):
+    assert read("damage,n\nPartial,7\nTotal,2\n")["damage"].tolist() == ["Partial", "Total"]
 
 
 def test_percentages_are_fractions(read):

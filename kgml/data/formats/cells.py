@@ -23,7 +23,9 @@ def _notation(decimal: str, thousands: str) -> str:
     lakhs = f"[1-9][0-9]?([{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
     digits = f"(([0-9]+|{groups}|{lakhs})({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]{{1,3}})?"
     unit = f"([{_SPACES}]?[$€£¥₹%])?"
-    return f"^(({sign}{money}|{money}{sign}){digits}{unit}|[-+]?(?i:inf|infinity))$"
+    signed = f"({sign}{money}|{money}{sign}){digits}{unit}"
+    owed = rf"\({money}{digits}{unit}\)|{money}{digits}-"  # as accountants write a negative
+    return f"^({signed}|{owed}|[-+]?(?i:inf|infinity))$"
 
 
 NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
@@ -144,8 +146,9 @@ class ColumnSurvey:
             return cells.cast(kind)
         thousands = "," if decimal == "." else r"\."
         bare = pc.replace_substring_regex(cells, rf"{_DECORATION}|{thousands}|^\+", "")
+        bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "\u2212", "-")
         numbers = bare.cast(pa.float64())
         if self.scaled:
-            return pc.if_else(pc.ends_with(cells, "%"), pc.divide(numbers, 100.0), numbers)
+            return pc.if_else(pc.match_substring(cells, "%"), pc.divide(numbers, 100.0), numbers)
         return numbers.cast(kind, safe=False)

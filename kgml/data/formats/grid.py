@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,7 @@ from kgml.errors import KgmlError
 log = logging.getLogger(__name__)
 
 KEPT_BYTES = 64 << 20  # a file with less text than this is parsed only once
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class GridFile(ABC):
@@ -42,7 +44,24 @@ class GridFile(ABC):
     def _rows(self) -> Iterator[pa.Table]:
         if self._kept is not None:
             return iter(self._kept)
-        return regroup(map(self._tidy, self._cells()), chunk_rows(self.width))
+        size = chunk_rows(self.width)
+        chunks = enumerate(regroup(map(self._tidy, self._cells()), size))
+        return (rows if i or len(rows) == size else self._without_total(rows) for i, rows in chunks)
+
+    def _without_total(self, rows: pa.Table) -> pa.Table:
+        """Drop the last row of a small table if it says "Total" and is the sum of the others."""
+        last = (column[-1].as_py().strip(" :").casefold() for column in rows.columns)
+        if next(filter(None, last), "") not in _TOTALS:
+            return rows
+        for cells in rows.columns:
+            survey = ColumnSurvey(self.options.missing)
+            survey.add(cells, 0)
+            if survey.numeric:
+                numbers = survey.as_numbers(cells, survey.decimal or ".").to_numpy()
+                if np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=0.01, atol=0):
+                    self._note("passed over the last row, which is a total.")
+                    return rows[:-1]
+        return rows
 
     def _tidy(self, cells: pa.Table) -> pa.Table:
         """Drop empty rows, and the header where joining files has repeated it."""

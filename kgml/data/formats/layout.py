@@ -83,15 +83,19 @@ def find_layout(source: str, head: Sequence[Record], options: ReadOptions) -> La
         )
     names = unescape_formulas(pa.array(first.cells)).to_pylist() + [""] * (width - len(first.cells))
     used = [i for i, name in enumerate(names) if name or any(_column(body, i))]
+    skip = first.line
+    if body and _is_units(body[0].cells, body[1:]):
+        skip = body[0].line
+        log.info("%s: passed over line %d, which holds units and not data.", source, skip)
     if options.header and options.columns:
-        return Layout(first.line, width, used, None)
+        return Layout(skip, width, used, None)
     if used[-1] >= min(width, len(first.cells)):
         raise KgmlError(
             f"{place} has {len(first.cells)} names, but most rows have {width} cells. Give each "
             "column one name, put quotes around cells that hold the delimiter, or name the "
             "delimiter with --delimiter."
         )
-    return Layout(first.line, width, used, [names[i] or numbered(i) for i in used])
+    return Layout(skip, width, used, [names[i] or numbered(i) for i in used])
 
 
 def _column(records: Sequence[Record], position: int) -> list[str]:
@@ -132,6 +136,14 @@ def _is_names(cells: list[str], body: Sequence[Record]) -> bool:
     """A word stands above each column of numbers."""
     above = [cells[i] for i in _numeric_positions(body, len(cells)) if cells[i]]
     return bool(above) and not any(is_number(cell) or cell in NOT_A_NUMBER for cell in above)
+
+
+def _is_units(cells: list[str], body: Sequence[Record]) -> bool:
+    """Words stand above most columns of numbers, and nothing above any other column."""
+    filled = {i for i, cell in enumerate(cells) if cell not in NOT_A_NUMBER}
+    numeric = set(_numeric_positions(body, len(cells)))
+    only_there = filled <= numeric < set(range(len(cells))) and 2 * len(filled) > len(numeric)
+    return only_there and not any(is_number(cells[i]) for i in filled)
 
 
 def _is_data(cells: list[str], body: Sequence[Record]) -> bool:

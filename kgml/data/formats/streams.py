@@ -124,7 +124,9 @@ def find_encoding(path: Path, given: str | None) -> str:
         if abs(even - odd) > len(start) / 4:
             return "utf-16-le" if odd > even else "utf-16-be"
         if even + odd:
-            raise KgmlError(f"{path} is not text. Save the table as CSV, Parquet or .xlsx.")
+            raise KgmlError(
+                f"{path} is not text: it holds NUL bytes. Save it as CSV, Parquet or .xlsx."
+            )
         stream.seek(0)
         try:
             for _ in codecs.iterdecode(iter(lambda: stream.read(_BLOCK), b""), "utf-8"):
