@@ -1,0 +1,222 @@
+"""`kgml explain`."""
+
+import logging
+import math
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kgml.errors import KgmlError
+
+from .options import Device, Json, ModelName, ReaderFlags, Seed, flag_groups
+from .output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from kgml.data.table import Table
+    from kgml.model.explanation import ModelExplanation
+
+logger = logging.getLogger(__name__)
+
+_FIRST_ROWS = 5
+_LINES_FOR_A_ROW = 5
+_LINES_FOR_A_MODEL = 10
+_CLASSES_SIDE_BY_SIDE = 3
+_RANGE = re.compile(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?")
+
+
+@flag_groups
+def command(
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="Rows to explain. Without them: the model."),
+    ] = None,
+    *,
+    model: ModelName = None,
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="1,5-9|all", help="Which rows, counted from 1. Default: the first 5."),
+    ] = None,
+    of_class: Annotated[
+        str | None,
+        typer.Option("--class", metavar="CLASS", help="Explain this class, not the likeliest."),
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, metavar="N", help="How many columns and interactions."),
+    ] = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+    reader: ReaderFlags,
+) -> None:
+    """Say why rows get their predictions or, without DATA, what the model relies on.
+
+    Example: kgml explain applicants.csv --model model --rows 3,10-12
+    """
+    from kgml.experiments.study import find_workspace
+
+    here = find_workspace()
+    if data is None and (rows or of_class or reader != ReaderFlags()):
+        flag = "--rows" if rows else "--class" if of_class else "A flag for reading files"
+        raise KgmlError(f"{flag} needs rows to explain. Give DATA, or drop it.")
+    table = None if data is None else here.table(data, reader.options())
+    folder = here.model(model)
+
+    from kgml.model.explanation import explain
+    from kgml.model.model import Model
+
+    fitted = Model.load(folder).to(device)
+    if table is None:
+        overall = explain(fitted, top=top or _LINES_FOR_A_MODEL, seed=seed)
+        if as_json:
+            print_json(_first(overall.to_json(), top, "columns") | {"model": folder})
+        else:
+            _show_model(overall, top or _LINES_FOR_A_MODEL)
+        return
+    chosen = _chosen_rows(fitted.open(table), rows)
+    explained = explain(fitted, chosen, of_class=of_class, seed=seed).to_json()["rows"]
+    if as_json:
+        shortened = [_first(row, top, "attributions", "interactions") for row in explained]
+        print_json({"model": folder, "table": table.name, "rows": shortened})
+        return
+    for row in explained:
+        _show_row(row, top or _LINES_FOR_A_ROW)
+    _show_key(
+        [each for row in explained for each in row["interactions"][: top or _LINES_FOR_A_ROW]]
+    )
+
+
+def _first(result: dict[str, Any], top: int | None, *lists: str) -> dict[str, Any]:
+    return result | {name: result[name][:top] for name in lists}
+
+
+def _chosen_rows(table: "Table", wanted: str | None) -> "pd.DataFrame":
+    """The rows in the table's order, indexed by their numbers from 1."""
+    import numpy as np
+    import pandas as pd
+
+    from kgml.model.explanation import check_row_count
+
+    if wanted is None and table.n_rows > _FIRST_ROWS:
+        logger.info(
+            "These are the first %s of %s rows. Choose others with --rows, or get every row's "
+            "reasons from `kgml predict --reasons 3`.",
+            _FIRST_ROWS,
+            f"{table.n_rows:,}",
+        )
+    ranges = [range(1, min(_FIRST_ROWS, table.n_rows) + 1)]
+    if wanted is not None:
+        ranges = [_range(text, table) for text in wanted.split(",")]
+    check_row_count(sum(map(len, ranges)))
+    positions = np.concatenate([np.arange(each.start, each.stop) for each in ranges]) - 1
+    parts = []
+    for chunk in table.chunks():
+        parts.append(chunk[chunk.index.isin(positions)])
+        if chunk.index[-1] >= positions.max():
+            break
+    chosen = pd.concat(parts)
+    return chosen.set_axis(chosen.index + 1)
+
+
+def _range(text: str, table: "Table") -> range:
+    if text.strip().lower() == "all":
+        return range(1, table.n_rows + 1)
+    if not (match := _RANGE.fullmatch(text)):
+        raise KgmlError(f"--rows takes numbers and ranges such as 1,5-9, or all; not {text!r}.")
+    first, last = int(match[1]), int(match[2] or match[1])
+    if not 1 <= first <= last <= table.n_rows:
+        raise KgmlError(
+            f"--rows has {text.strip()}, but the rows of {table.name} run from 1 to {table.n_rows}."
+        )
+    return range(first, last + 1)
+
+
+def _show_row(row: dict[str, Any], top: int) -> None:
+    name = row["class"]
+    say(
+        f"Row {row['row']}: {row['probability']:.1%} for {name}, against {row['baseline']:.1%} "
+        "for a typical row\n"
+    )
+    lines = [(each["text"], each["effect"]) for each in row["attributions"]]
+    if len(rest := lines[top:]) > 1:
+        lines[top:] = [(f"{len(rest)} other columns", sum(effect for _, effect in rest))]
+    print_table(["Value", "Effect"], [[text, f"{effect:+.1%}"] for text, effect in lines])
+    say()
+    if interactions := row["interactions"][:top]:
+        classes = list(interactions[0]["lifts"])
+        others = [c for c in classes if c != name] if len(classes) <= _CLASSES_SIDE_BY_SIDE else []
+        print_table(
+            ["Interaction in the BIN", f"Chance of {name}", "Lift", *(f"for {c}" for c in others)],
+            [
+                [
+                    _marked(each),
+                    _percent(each["probability"]),
+                    *(_lift(each["lifts"].get(c, math.nan)) for c in (name, *others)),
+                ]
+                for each in interactions
+            ],
+        )
+        say()
+    print_table(
+        ["Part", "Attention", f"Log odds against {row['rival']}", "Share"],
+        [
+            [p["part"], _percent(p["attention"]), f"{p['log_odds']:+.3f}", _percent(p["share"])]
+            for p in row["parts"]
+        ],
+    )
+    say()
+
+
+def _show_model(overall: "ModelExplanation", top: int) -> None:
+    found = overall.to_json()
+    say("How much probability each column moves in a typical row\n")
+    lines = [[each["column"], _percent(each["importance"])] for each in found["columns"][:top]]
+    print_table(["Column", "Mean effect"], lines)
+    if found["interactions"]:
+        say("\nThe interactions in the BIN that tell most about the class\n")
+        print_table(
+            ["Interaction", "Rows", "Favours", "Chance", "Lift"],
+            [
+                [
+                    _marked(each),
+                    _percent(each["share"]),
+                    each["class"],
+                    _percent(each["probability"]),
+                    _lift(each["lift"]),
+                ]
+                for each in found["interactions"]
+            ],
+        )
+    say("\nAttention on each part and, in brackets, its share of the log odds\n")
+    by_class: dict[str, list[str]] = {}
+    for each in found["parts"]:
+        cell = f"{_percent(each['attention'])} ({each['share']:.0%})"
+        by_class.setdefault(each["class"], []).append(cell)
+    parts = dict.fromkeys(each["part"] for each in found["parts"])
+    print_table(["Class", *parts], [[name, *cells] for name, cells in by_class.items()])
+    say()
+    _show_key(found["interactions"])
+
+
+def _show_key(interactions: list[dict[str, Any]]) -> None:
+    say("An effect is in points of probability, and covers the whole model.")
+    if interactions:
+        say("Lift is how many times likelier the BIN (the broad part) finds a class, given those")
+        say("values alone. The broad part's share is how much of the prediction the BIN covers.")
+    if not all(each["exact"] for each in interactions):
+        say("~ marks an estimate from rows drawn from the BIN.")
+
+
+def _marked(interaction: dict[str, Any]) -> str:
+    return f"{'' if interaction['exact'] else '~ '}{interaction['interaction']}"
+
+
+def _percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def _lift(lift: float) -> str:
+    return "-" if math.isnan(lift) else f"{lift:.2f}x"
