@@ -176,6 +176,11 @@ def test_a_level_called_total_is_kept(read):
     assert read("damage,n\nPartial,7\nTotal,2\n")["damage"].tolist() == ["Partial", "Total"]
 
 
+def test_arff_levels_are_as_declared(read):
+    rows = read("@relation r\n@attribute a {N/A,x}\n@attribute b {0,1}\n@data\nN/A,0\nx,1\n")
+    assert rows.to_dict("list") == {"a": ["N/A", "x"], "b": ["0", "1"]}
+
+
 def test_percentages_are_fractions(read):
     assert read("a,share\nx,12.5%\ny,50 %\n")["share"].tolist() == [0.125, 0.5]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class ArffFile(GridFile):
             _unquoted(_split(kind[1:].rpartition("}")[0])[0]) if kind[0] == "{" else "0"
             for kind in kinds
         ]
+        options = replace(options, missing=("?", *options.missing))  # NA is a level here
         super().__init__(path, options, Layout(number, len(names), [*range(len(names))], names))
 
     def _lines(self, skip: int) -> Iterator[tuple[int, str]]:

@@ -48,7 +48,8 @@ def _all(cells: pa.Array, pattern: str) -> bool:
 
 
 def _blank_out(cells: pa.Array, markers: frozenset[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(cells, pa.array(markers, cells.type)), None, cells)
+    marked = pc.is_in(cells, pa.array(markers, cells.type))
+    return pc.if_else(marked, None, cells) if pc.any(marked).as_py() else cells
 
 
 @dataclass
