@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from torch import nn
 
 from kgml.nn.batch import Shape, Sizes
+from kgml.nn.cross import Cross
 from kgml.nn.deep import Deep
 from kgml.nn.factorized import Factorized
+from kgml.nn.fm import FactorizationMachine
+from kgml.nn.products import BilinearProducts, InnerProducts, OperationAwareProducts
 from kgml.nn.wide import Wide
 
 
@@ -27,16 +30,32 @@ ARCHITECTURES = {
     "lr": Architecture(("linear",)),
     "wd": Architecture(("wide", "deep")),
     "xdeepfm": Architecture(("linear", "deep", "factorized")),
+    "dcn": Architecture(("cross", "deep")),
+    "fm": Architecture(("fm",)),
+    "fnn": Architecture(("deep",), embeddings_from="fm"),
+    "ipnn": Architecture(("inner",)),
+    "fibinet": Architecture(("linear", "bilinear")),
+    "onn": Architecture(("operations",)),
 }
+
+WITH_HIDDEN_LAYERS = frozenset({"deep", "inner", "bilinear", "operations"})
+
+
+def _over_embeddings(part: Callable[..., nn.Module]) -> Callable[[Shape, Sizes], nn.Module]:
+    return lambda shape, sizes: part(
+        n_columns=shape.n_columns, sizes=sizes, n_classes=shape.n_classes
+    )
+
 
 # The broad part is not here: it is built from a Bayesian network.
 PARTS: dict[str, Callable[[Shape, Sizes], nn.Module]] = {
     "linear": lambda shape, sizes: Wide(shape=shape, order=1),
     "wide": lambda shape, sizes: Wide(shape=shape),
-    "deep": lambda shape, sizes: Deep(
-        n_columns=shape.n_columns, sizes=sizes, n_classes=shape.n_classes
-    ),
-    "factorized": lambda shape, sizes: Factorized(
-        n_columns=shape.n_columns, sizes=sizes, n_classes=shape.n_classes
-    ),
+    "deep": _over_embeddings(Deep),
+    "factorized": _over_embeddings(Factorized),
+    "cross": _over_embeddings(Cross),
+    "fm": _over_embeddings(FactorizationMachine),
+    "inner": _over_embeddings(InnerProducts),
+    "bilinear": _over_embeddings(BilinearProducts),
+    "operations": lambda shape, sizes: OperationAwareProducts(shape=shape, sizes=sizes),
 }
