@@ -134,6 +134,7 @@ class Tally:
                 Counts.total(self._parts[node]).scaled(scale),
                 strengths[node],
                 sources=(source,),
+                unit=scale,
             )
             for node, parents in self._graph.items()
         }
@@ -172,7 +173,7 @@ def fit_network(
         counted = counted.plus(hashes if weights is None else hashes[weights > 0])
     tables = tally.tables(shape.strengths, "reference")
     about = {"structure": structure, "k": shape.k, "rows": tally.n_rows}
-    return Network(schema, tables, counted, tally.scale, tally.mean_weight, about)
+    return Network(schema, tables, counted, tally.mean_weight, about)
 
 
 def fit_frame(

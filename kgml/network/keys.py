@@ -54,7 +54,7 @@ class Pairs:
     """Numbers the (prefix, code) pairs that occur. A pair with -1 in it has the number -1."""
 
     def __init__(self, prefixes: Ints, n_prefixes: int, codes: Ints, n_states: int) -> None:
-        self._width = n_states + 1
+        self._width = n_states + 2  # room for -1, and for any code past the last
         span = (n_prefixes + 1) * self._width
         _, keys = _renumber(self._keys(prefixes, codes)[(prefixes >= 0) & (codes >= 0)], span)
         self._numbers: Ints | pd.Index
@@ -74,7 +74,7 @@ class Pairs:
 
     def find(self, prefixes: Ints, codes: Ints) -> Ints:
         """The number of each pair, or -1 if it did not occur. The arguments broadcast."""
-        keys = self._keys(prefixes, codes)
+        keys = self._keys(prefixes, np.minimum(codes, self._width - 2))
         if isinstance(self._numbers, pd.Index):
             return self._numbers.get_indexer(pd.Index(keys.ravel(), copy=False)).reshape(keys.shape)
         return self._numbers.take(keys)

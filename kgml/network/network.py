@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -33,8 +34,7 @@ class Network:
     schema: Schema
     tables: Tables  # parents before children
     counted: RowSet = field(default_factory=RowSet)  # the rows behind the counts
-    weight_scale: float = 1.0  # the count that one unit of row weight gave
-    mean_weight: float = 1.0
+    mean_weight: float = 1.0  # of those rows
     about: Mapping[str, Any] = field(default_factory=dict)  # how it was made, as JSON
 
     def __repr__(self) -> str:
@@ -84,7 +84,7 @@ class Network:
         own = None
         if counted is not None and counted.any():
             row_weights = self.mean_weight if weights is None else weights
-            own = LeftOut(states, counted * row_weights * self.weight_scale)
+            own = LeftOut(states, counted * row_weights)
         unknown = np.full(len(frame), UNKNOWN, dtype=np.int32)
         visible = {name: unknown if name in hidden else states[name] for name in self.tables}
         return self._posterior.log_probs(visible, own)
@@ -147,7 +147,6 @@ class Network:
             arrays |= table_arrays
         fields = {
             "about": dict(self.about),
-            "weight_scale": self.weight_scale,
             "mean_weight": self.mean_weight,
             "tables": tables,
             "schema": self.schema.to_json(),
@@ -157,6 +156,11 @@ class Network:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        if Path(path).is_file():
+            raise KgmlError(
+                f"{path} is a file, and a network is a folder. If it is a spec, make the network "
+                f"first: kgml learn --spec {path} --out NETWORK"
+            )
         fields, arrays = load_bundle(path, "network", FORMAT_VERSION)
         try:
             tables = [unpack(saved, arrays, str(i)) for i, saved in enumerate(fields["tables"])]
@@ -164,7 +168,6 @@ class Network:
                 Schema.from_json(fields["schema"]),
                 {table.node: table for table in tables},
                 RowSet(arrays["counted"]),
-                fields["weight_scale"],
                 fields["mean_weight"],
                 fields["about"],
             )

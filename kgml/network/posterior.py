@@ -75,14 +75,17 @@ class Posterior:
         return logits
 
     def _mentioned(self, gap: _Gap) -> list[str]:
-        return list(dict.fromkeys(name for n in gap.nodes for name in self._tables[n].family))
+        return list(
+            dict.fromkeys(name for n in gap.nodes for name in self._tables[n].counted_columns)
+        )
 
     def _terms(self, gap: _Gap, states: States, own: LeftOut | None, marks: list[Ints]) -> Floats:
         """(rows, classes): the log of the product of the gap's tables, summed over its columns."""
         states = {name: states[name] for name in self._mentioned(gap)}
         seen = [codes for name, codes in states.items() if name != self._target]
-        if own is not None:
-            seen += [own.states[name] for name in (self._target, *gap.columns)]
+        if own is not None:  # a hidden column was counted all the same
+            masked = [n for n, codes in states.items() if n == self._target or codes.min() < 0]
+            seen += [own.states[name] for name in masked]
         groups, examples = distinct(seen + marks, len(states[self._target]))
 
         steps = self._plan(gap)

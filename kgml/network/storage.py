@@ -16,9 +16,12 @@ def pack(table: ProbabilityTable, prefix: str) -> tuple[dict[str, Any], dict[str
         "strengths": table.strengths,
         "tilts": [tilt.columns for tilt in table.tilts],
         "sources": table.sources,
+        "unit": table.unit,
+        "raking": [factor.columns for factor in table.raking],
     }
     arrays: dict[str, Array] = {"cells": table.counts.cells, "weights": table.counts.weights}
-    arrays |= {f"tilt{place}": tilt.factors for place, tilt in enumerate(table.tilts)}
+    arrays |= {f"tilts{place}": tilt.factors for place, tilt in enumerate(table.tilts)}
+    arrays |= {f"raking{place}": factor.factors for place, factor in enumerate(table.raking)}
     if (stated := table.stated) is not None:
         arrays |= {"contexts": stated.contexts, "probs": stated.probs, "worth": stated.worth}
     return fields, {f"{prefix}.{name}": array for name, array in arrays.items()}
@@ -27,6 +30,9 @@ def pack(table: ProbabilityTable, prefix: str) -> tuple[dict[str, Any], dict[str
 def unpack(fields: Mapping[str, Any], arrays: Mapping[str, Array], prefix: str) -> ProbabilityTable:
     def array(name: str) -> Array:
         return arrays[f"{prefix}.{name}"]
+
+    def tilts(kind: str) -> tuple[Tilt, ...]:
+        return tuple(Tilt(tuple(on), array(f"{kind}{i}")) for i, on in enumerate(fields[kind]))
 
     stated = None
     if f"{prefix}.probs" in arrays:
@@ -38,6 +44,8 @@ def unpack(fields: Mapping[str, Any], arrays: Mapping[str, Array], prefix: str) 
         Counts(array("cells"), array("weights")),
         tuple(fields["strengths"]),
         stated,
-        tuple(Tilt(tuple(names), array(f"tilt{i}")) for i, names in enumerate(fields["tilts"])),
+        tilts("tilts"),
         tuple(fields["sources"]),
+        fields["unit"],
+        tilts("raking"),
     )

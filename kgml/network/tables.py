@@ -2,37 +2,72 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from kgml.data.arrays import Floats, Ints
 from kgml.network.counts import Counts, Level, sum_levels
-from kgml.network.keys import Trie, distinct
+from kgml.network.keys import Trie, distinct, members
 
 States: TypeAlias = Mapping[str, Ints]  # codes by column; the arrays broadcast against each other
 
+ANY = -1
 BASE_STRENGTH = 0.5  # observations spread evenly over the states, so that none is impossible
 BLOCK_CELLS = 2**21  # how many probabilities are worked on at a time
 
 
 @dataclass(frozen=True, eq=False)
 class StatedRows:
-    """Distributions that someone gave for some states of the node's first parents."""
+    """Distributions given for some states of the node's first parents. The first match applies."""
 
-    contexts: Ints  # (rows, parents)
+    contexts: Ints  # (rows, parents), with ANY where a parent's state does not matter
     probs: Floats  # (rows, states)
     worth: Floats  # (rows,) in observations; infinite where counts may not move the row
+
+    @property
+    def width(self) -> int:
+        return int(self.contexts.shape[1])
+
+    @cached_property
+    def _indexes(self) -> list[tuple[Ints, Trie, Ints]]:
+        """For each set of parents that rows name: those parents, and the first row by context."""
+        named = self.contexts != ANY
+        indexes = []
+        for rows in members(distinct(list(named.T), len(named))[0]):
+            parents = np.flatnonzero(named[rows[0]])
+            contexts = self.contexts[rows][:, parents]
+            trie = Trie(contexts, (contexts.max(axis=0) + 1).tolist())
+            *_, numbers = trie.walk(list(contexts.T))
+            first = np.full(len(rows) + 1, len(named))
+            np.minimum.at(first, np.broadcast_to(numbers, rows.shape), rows)
+            indexes.append((parents, trie, first))
+        return indexes
+
+    def find(self, columns: Sequence[Ints]) -> Ints:
+        """The first row that matches each combination of the parents' codes, or -1."""
+        found = np.full(1, len(self.probs))
+        for parents, trie, first in self._indexes:
+            *_, numbers = trie.walk([columns[place] for place in parents])
+            found = np.minimum(found, first[numbers])
+        return np.where(found < len(self.probs), found, -1)
 
 
 @dataclass(frozen=True, eq=False)
 class Tilt:
-    """Factors on some parents and the node, which comes last. A zero forbids a combination."""
+    """A factor for each combination of some columns' states."""
 
     columns: tuple[str, ...]
     factors: Floats  # one axis for each column
+
+    def at(self, states: States) -> Floats:
+        """The factors at `states`, and 1 where one of them is UNKNOWN."""
+        factors: Floats = self.factors[tuple(states[name] for name in self.columns)]
+        for name in self.columns:
+            factors = np.where(states[name] < 0, 1.0, factors)
+        return factors
 
 
 @dataclass(frozen=True)
@@ -62,8 +97,11 @@ class ProbabilityTable:
     counts: Counts = field(default_factory=Counts.none)  # under the first `counts.depth` parents
     strengths: tuple[float, ...] = (BASE_STRENGTH,)  # one for each level
     stated: StatedRows | None = None
-    tilts: tuple[Tilt, ...] = ()
+    tilts: tuple[Tilt, ...] = ()  # each on some parents and then the node; a zero forbids
     sources: tuple[str, ...] = ()  # expert, reference, biased rows, marginals
+    # A row was counted as its weight times `unit` times its factors in `raking`.
+    unit: float = 1.0
+    raking: tuple[Tilt, ...] = ()
 
     @property
     def family(self) -> tuple[str, ...]:
@@ -77,6 +115,18 @@ class ProbabilityTable:
     def n_contexts(self) -> int:
         return math.prod(self.sizes[:-1])
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        def tilts(old: tuple[Tilt, ...]) -> tuple[Tilt, ...]:
+            return tuple(Tilt(tuple(names[n] for n in t.columns), t.factors) for t in old)
+
+        return replace(
+            self,
+            node=names[self.node],
+            parents=tuple(names[name] for name in self.parents),
+            tilts=tilts(self.tilts),
+            raking=tilts(self.raking),
+        )
+
     @cached_property
     def _counted(self) -> tuple[Trie, list[Level]]:
         return sum_levels(self.counts, self.sizes[: self.counts.depth], self.n_states)
@@ -86,30 +136,29 @@ class ProbabilityTable:
         trie, levels = self._counted
         return zip(levels, trie.walk([states[name] for name in self.parents]), strict=True)
 
-    @cached_property
-    def _stated_index(self) -> tuple[Trie, Ints]:
-        assert self.stated is not None
-        contexts = self.stated.contexts
-        trie = Trie(contexts, self.sizes[: contexts.shape[1]])
-        *_, numbers = trie.walk(list(contexts.T))
-        rows = np.full(len(contexts) + 1, -1)
-        rows[numbers] = np.arange(len(contexts))
-        return trie, rows
-
     def stated_rows(self, states: States) -> Ints:
         """Which stated row applies, or -1."""
         if self.stated is None:
             return np.full(1, -1)
-        trie, rows = self._stated_index
-        *_, numbers = trie.walk([states[name] for name in self.parents])
-        return rows[numbers]
+        return self.stated.find([states[name] for name in self.parents[: self.stated.width]])
+
+    @property
+    def counted_columns(self) -> tuple[str, ...]:
+        """The columns that decide where a row was counted, and for how much."""
+        return (*self.family, *(name for factor in self.raking for name in factor.columns))
+
+    def _own_count(self, left_out: LeftOut) -> Floats:
+        own: Floats = left_out.weights * self.unit * (left_out.states[self.node] >= 0)
+        for factor in self.raking:
+            own = own * factor.at(left_out.states)
+        return own
 
     def tallies(
         self, states: States, left_out: LeftOut | None = None
     ) -> Iterator[tuple[Floats, Floats]]:
         """At each level, the count of the node's state in its context, and the context's total."""
         state = states[self.node]
-        own = None if left_out is None else left_out.weights * (left_out.states[self.node] >= 0)
+        own = None if left_out is None else self._own_count(left_out)
         for depth, (level, contexts) in enumerate(self.levels(states)):
             count = level.cell_weights.take(level.cells.find(contexts, state))
             total = level.context_weights.take(contexts)
@@ -121,7 +170,8 @@ class ProbabilityTable:
                 total = np.maximum(total - own, count)
             yield count, total
 
-    def _untilted(self, states: States, left_out: LeftOut | None) -> Floats:
+    def unnormalised(self, states: States, left_out: LeftOut | None = None) -> Floats:
+        """The probabilities times the tilts."""
         probs: Floats = np.full(1, 1 / self.n_states)
         for (count, total), strength in zip(
             self.tallies(states, left_out), self.strengths, strict=True
@@ -131,6 +181,8 @@ class ProbabilityTable:
             rows = self.stated_rows(states)
             prior, worth = self.stated.probs[rows, states[self.node]], self.stated.worth[rows]
             probs = np.where(rows < 0, probs, prior + (count - total * prior) / (total + worth))
+        for tilt in self.tilts:
+            probs = probs * tilt.at(states)
         return np.maximum(probs, 0)
 
     def distributions(self, states: States, left_out: LeftOut | None = None) -> Floats:
@@ -138,15 +190,10 @@ class ProbabilityTable:
         wide = {name: states[name][..., None] for name in self.parents}
         wide[self.node] = np.arange(self.n_states)
         if left_out is not None:
-            own = {name: left_out.states[name][..., None] for name in self.family}
+            own = {name: left_out.states[name][..., None] for name in self.counted_columns}
             left_out = LeftOut(own, left_out.weights[..., None])
-        probs = self._untilted(wide, left_out)
+        probs = self.unnormalised(wide, left_out)
         if self.tilts:
-            for tilt in self.tilts:
-                factors = tilt.factors[tuple(wide[name] for name in tilt.columns)]
-                for name in tilt.columns[:-1]:
-                    factors = np.where(wide[name] < 0, 1.0, factors)
-                probs = probs * factors
             # A context with no state left is itself impossible, so any distribution will do.
             probs = np.where(probs.any(axis=-1, keepdims=True), probs, 1.0)
             probs /= probs.sum(axis=-1, keepdims=True)
@@ -157,7 +204,7 @@ class ProbabilityTable:
         state = states[self.node]
         family = [states[name] for name in self.family]
         if not self.tilts:
-            return _spread(np.where(state < 0, 1.0, self._untilted(states, left_out)), family)
+            return _spread(np.where(state < 0, 1.0, self.unnormalised(states, left_out)), family)
         rows = self.distributions(states, left_out)
         shape = np.broadcast_shapes(rows.shape[:-1], state.shape)
         rows = np.broadcast_to(rows, (*shape, self.n_states))

@@ -1,0 +1,37 @@
+"""`kgml export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Json, NetworkName
+from .output import print_json, say
+
+
+def command(
+    *,
+    network: NetworkName = None,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="A spec (.yaml), .bif, .dot, or a picture (.png, .svg, .pdf)."
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Write a network as a spec, in another tool's format, or as a picture.
+
+    Example: kgml export --network network --out network.bif
+    """
+    from kgml.experiments.study import find_workspace
+    from kgml.knowledge.exporting import export
+
+    here = find_workspace()
+    folder = here.network(network)
+    here.refuse_input(out)
+    export(folder, out)
+    if as_json:
+        print_json({"network": folder, "out": out})
+    else:
+        say(f"Wrote {out}.")

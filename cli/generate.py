@@ -1,0 +1,130 @@
+"""`kgml generate`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kgml.errors import KgmlError
+from kgml.progress import progress
+
+from .options import Json, NetworkName, Seed
+from .output import print_json, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from kgml.experiments.workspace import Workspace
+
+MAX_ROWS = 10**11
+_ROWS_WITHOUT_DATA = 10_000
+
+
+def command(
+    *,
+    network: NetworkName = None,
+    n: Annotated[
+        str | None,
+        typer.Option(
+            "--n",
+            metavar="N",
+            help="How many rows: 1e6, 1000000 or 1_000_000.",
+            show_default=f"as many as the network was learnt from, else {_ROWS_WITHOUT_DATA:,}",
+        ),
+    ] = None,
+    given: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL=VALUE", help="Draw only rows with this value. Repeatable."),
+    ] = None,
+    shard: Annotated[
+        str | None,
+        typer.Option(
+            metavar="I/M", help="Write only part I of M. Together they are the same for any M."
+        ),
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Where to write. In a study: generated.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Draw rows from a network, in the original columns, types and units.
+
+    Example: kgml generate --n 1e6 --given city=Milltown
+    """
+    from kgml.data.writing import check_table_path, write_table
+    from kgml.experiments.study import find_workspace
+    from kgml.network.network import Network
+
+    asked, (part, n_parts) = None if n is None else _count(n), _shard(shard)
+    if shard is not None and out is None:
+        raise KgmlError("Give each shard a file of its own, such as --out rows/part-1.parquet.")
+    if network is None and find_workspace().lacks_network():
+        _learn(find_workspace(), seed)
+    here = find_workspace()
+    source = Network.load(here.network(network))
+    values = _values(given or [], source.schema.names)
+    total = asked or source.about.get("rows") or _ROWS_WITHOUT_DATA
+    n_rows = total * (part + 1) // n_parts - total * part // n_parts
+    with here.new_table(out, default="generated", by="generate") as output:
+        check_table_path(output.path, n_rows)
+        chunks = source.generate_chunks(total, seed=seed, given=values, shard=(part, n_parts))
+        write_table(_with_progress(chunks, n_rows), output.path)
+        output.details.update(rows=n_rows, seed=seed, given=values, shard=shard)
+    if as_json:
+        print_json(output.details | {"out": output.path})
+    else:
+        say(f"Wrote {n_rows:,} rows to {output.path}.")
+
+
+def _learn(study: "Workspace", seed: int) -> None:
+    from kgml.knowledge.learning import learn
+
+    reference = study.table("reference")
+    with study.new_network() as output:
+        network = learn(reference, study.roles(), biased=False, seed=seed)
+        network.save(output.path)
+    typer.echo(f"Learnt a network from reference, with k = {network.about['k']}.", err=True)
+
+
+def _count(text: str) -> int:
+    try:
+        number = Decimal(text.replace(",", "") if re.fullmatch(r"\d+(,\d{3})+", text) else text)
+        if 1 <= number <= MAX_ROWS and number == int(number):
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise KgmlError(f"--n is {text!r}. Give a whole number from 1 to {MAX_ROWS:.0e}, such as 1e6.")
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if text is None else text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise KgmlError(f"--shard is {text!r}. Give a part from 1 and the number of parts: 2/4.")
+    return int(match[1]) - 1, int(match[2])
+
+
+def _values(pairs: list[str], names: tuple[str, ...]) -> dict[str, str]:
+    """Names and values may both hold "=", so the split is where a column's name ends."""
+    spelling = {name.casefold(): name for name in names} | {name: name for name in names}
+    values: dict[str, str] = {}
+    for pair in pairs:
+        splits = [
+            (pair[: m.start()].strip(), pair[m.end() :].strip()) for m in re.finditer("=", pair)
+        ]
+        if not splits:
+            raise KgmlError(f"--given is {pair!r}. Write it as COL=VALUE.")
+        known = [(spelling.get(a) or spelling.get(a.casefold()), b) for a, b in splits]
+        name, value = next(((a, b) for a, b in reversed(known) if a), splits[0])
+        if values.setdefault(name, value) != value:
+            raise KgmlError(f"--given has two values for {name!r}, and no row has both. Keep one.")
+    return values
+
+
+def _with_progress(chunks: "Iterable[pd.DataFrame]", n_rows: int) -> "Iterator[pd.DataFrame]":
+    with progress("Generating", n_rows) as advance:
+        for chunk in chunks:
+            yield chunk
+            advance(len(chunk))

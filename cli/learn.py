@@ -1,0 +1,146 @@
+"""`kgml learn`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from kgml.errors import KgmlError
+
+from .options import Json, ReaderFlags, RoleFlags, Seed, flag_groups
+from .output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from kgml.knowledge.shaping import Search
+    from kgml.network.network import Network
+
+
+@flag_groups
+def command(
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="The rows to count. In a study: reference."),
+    ] = None,
+    *,
+    k: Annotated[
+        int | None,
+        typer.Option(
+            "--k",
+            metavar="N",
+            help="The most parents that a column learns; KDB adds the target.",
+            show_default="chosen on held-out rows",
+        ),
+    ] = None,
+    structure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="nb|tan|kdb|hill-climb", help="The kind of graph.", show_default="kdb"
+        ),
+    ] = None,
+    spec: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="kgml's YAML, BIF, XMLBIF, NET, or a saved network."),
+    ] = None,
+    marginals: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A table of counts or shares to meet. Repeatable."),
+    ] = None,
+    biased: Annotated[
+        bool | None,
+        typer.Option(
+            "--biased/--unbiased",
+            help="What DATA is. With marginals or selection columns, it is taken to be biased.",
+        ),
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="NETWORK", help="A folder, or a .yaml file to get an editable spec."),
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    roles: RoleFlags,
+    reader: ReaderFlags,
+) -> None:
+    """Learn a Bayesian network from rows, an expert's spec and census tables, in any mix.
+
+    Example: kgml learn loans.csv --target default --marginals census.csv --out network
+    """
+    from kgml.data.roles import Roles
+    from kgml.data.table import check_options
+    from kgml.experiments.study import Study, find_workspace
+    from kgml.knowledge.exporting import SUFFIXES, export
+    from kgml.knowledge.learning import learn
+    from kgml.knowledge.spec import open_spec
+
+    if roles.not_predictors:
+        raise KgmlError("A network describes every column. Give --not-predictor to `kgml train`.")
+    here, options = find_workspace(), reader.options()
+    in_study = isinstance(here, Study)
+    data = "reference" if data is None and in_study else data
+    if biased is None and in_study:
+        biased = {"reference": False, "biased": True}.get(data or "")
+    tables = [here.table_path(name) for name in [*filter(None, [data]), *(marginals or ())]]
+    check_options(options, [*tables, *filter(None, [spec])])
+    opened = None if spec is None else open_spec(here.use(spec), options.encoding)
+    given = roles.given()
+    if opened is not None and opened.target is not None and not in_study:
+        given = {"target": opened.target} | given
+
+    exported = Path(out) if out is not None and Path(out).suffix.lower() in SUFFIXES else None
+    if exported is not None:
+        here.refuse_input(exported)
+    with nullcontext() if exported else here.new_network(out) as output:
+        target: Roles | None = here.roles(**given) if given or data else None
+        network = learn(
+            None if data is None else tables[0],
+            target,
+            k=k,
+            structure=cast("Search | None", structure),
+            spec=opened,
+            marginals=tables[data is not None :],
+            biased=biased,
+            options=options,
+            seed=seed,
+        )
+        if output is None:
+            export(network, path := Path(out or ""))
+        else:
+            network.save(path := output.path)
+    if as_json:
+        print_json(_summary(network) | {"out": path})
+    else:
+        _show(network)
+        say(f"\nWrote {path}.")
+
+
+def _summary(network: "Network") -> dict[str, Any]:
+    nodes = {
+        node: {"states": table.n_states, "parents": table.parents, "sources": table.sources}
+        for node, table in network.tables.items()
+    }
+    return {"target": network.schema.target, **network.about, "nodes": nodes}
+
+
+def _show(network: "Network") -> None:
+    about = network.about
+    facts = [f"{len(network.tables)} columns", f"structure {about['structure']}"]
+    facts += [f"k = {about['k']}"] if about["k"] is not None else []
+    facts += [f"{about['rows']:,} rows"] if about["rows"] else []
+    print_table(
+        ["Column", "States", "Parents", "Table from"],
+        [
+            [node, table.n_states, ", ".join(table.parents), ", ".join(table.sources)]
+            for node, table in network.tables.items()
+        ],
+        title=f"A network of {', '.join(facts)}\n",
+    )
+    for marginal in about["marginals"]:
+        print_table(
+            [*marginal["columns"], "Wanted", "Achieved"],
+            [
+                [*cell["labels"], f"{cell['wanted']:.2%}", f"{cell['achieved']:.2%}"]
+                for cell in marginal["cells"]
+            ],
+            title=f"\n{marginal['name']}\n",
+        )

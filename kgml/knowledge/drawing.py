@@ -1,0 +1,101 @@
+"""A network's graph as DOT text and as a picture."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from kgml.network.network import Network
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TARGET, _NODE, _EDGE, _FAINT = "#fde3b8", "#e8eef7", "#4a5568", "#d9b982"
+_WIDTH, _HEIGHT = 1.7, 0.85  # inches for each node
+_MAX_INCHES = 100
+_PER_ROW = 10
+
+
+def dot_lines(network: Network) -> Iterator[str]:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    yield "digraph network {"
+    yield f'  node [shape=box, style="rounded,filled", fillcolor="{_NODE}"];'
+    for node in network.tables:
+        colour = f' [fillcolor="{_TARGET}"]' if node == network.schema.target else ""
+        yield f"  {quoted(node)}{colour};"
+    for node, parents in network.parents.items():
+        yield from (f"  {quoted(parent)} -> {quoted(node)};" for parent in parents)
+    yield "}"
+
+
+def _layout(network: Network) -> dict[str, tuple[float, float]]:
+    """Each node in a row below its parents, and near their mean position."""
+    depths: dict[str, int] = {}
+    for node, parents in network.parents.items():
+        depths[node] = 1 + max((depths[parent] for parent in parents), default=-1)
+    places: dict[str, tuple[float, float]] = {}
+
+    def pull(node: str) -> float:
+        parents = network.tables[node].parents
+        return sum(places[parent][0] for parent in parents) / max(len(parents), 1)
+
+    row = 0
+    for depth in range(max(depths.values()) + 1):
+        nodes = sorted((node for node in depths if depths[node] == depth), key=pull)
+        for start in range(0, len(nodes), _PER_ROW):
+            part = nodes[start : start + _PER_ROW]
+            # Rows are staggered, so that an edge over several of them misses the nodes between.
+            shift = (0, -0.6, 0.6, -0.3, 0.3)[row % 5] - (len(part) - 1) / 2
+            places |= {node: (place + shift, -row) for place, node in enumerate(part)}
+            row += 1
+    return places
+
+
+def draw(network: Network) -> "Figure":
+    """The graph, parents above children. Edges from the target are faint, as they are so many."""
+    from matplotlib.figure import Figure
+    from matplotlib.patches import FancyArrowPatch
+
+    places = _layout(network)
+    xs, ys = zip(*places.values(), strict=True)
+    width, height = max(xs) - min(xs) + 1.6, 1 - min(ys)
+    scale = min(1.0, _MAX_INCHES / (height * _HEIGHT))
+    figure = Figure(figsize=(scale * width * _WIDTH, scale * height * _HEIGHT))
+    axes = figure.add_axes(
+        (0, 0, 1, 1), xlim=(min(xs) - 0.8, max(xs) + 0.8), ylim=(min(ys) - 0.5, 0.5)
+    )
+    axes.set_axis_off()
+    boxes = {}
+    for node, (x, y) in places.items():
+        colour = _TARGET if node == network.schema.target else _NODE
+        boxes[node] = axes.text(
+            x,
+            y,
+            textwrap.fill(node, 18, max_lines=3, placeholder="..."),
+            ha="center",
+            va="center",
+            fontsize=9 * scale,
+            parse_math=False,
+            bbox={"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": _EDGE},
+        )
+    figure.draw_without_rendering()  # settles the boxes' sizes, where the arrows end
+    for node, parents in network.parents.items():
+        for parent in parents:
+            (x0, y0), (x1, y1) = places[parent], places[node]
+            bend = 0 if y0 - y1 == 1 else (0.2 if x0 + x1 < 0 else -0.2) / (1 + (y0 - y1) / 8)
+            faint = parent == network.schema.target
+            arrow = FancyArrowPatch(
+                (x0, y0),
+                (x1, y1),
+                patchA=boxes[parent].get_bbox_patch(),
+                patchB=boxes[node].get_bbox_patch(),
+                arrowstyle="-|>",
+                connectionstyle=f"arc3,rad={bend}",
+                mutation_scale=11 * scale,
+                color=_FAINT if faint else _EDGE,
+                linewidth=0.9 * scale,
+                zorder=1 if faint else 2,
+            )
+            axes.add_patch(arrow)
+    return figure
