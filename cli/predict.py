@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Device, Json, ModelName, ReaderFlags, flag_groups
+from .options import Device, Json, ModelName, ReaderFlags, Seed, flag_groups
 from .output import print_json, print_table, say
 
 
@@ -25,7 +25,12 @@ def command(
         list[str] | None,
         typer.Option(metavar="COL", help="Copy a column, such as an identifier. Repeatable."),
     ] = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Add the N values that most favour each prediction."),
+    ] = None,
     device: Device = "auto",
+    seed: Seed = 0,
     as_json: Json = False,
     reader: ReaderFlags,
 ) -> None:
@@ -46,7 +51,9 @@ def command(
     from kgml.model.prediction import Predictions
 
     fitted = Model.load(folder).to(device)
-    predictions = Predictions(fitted, table, threshold=threshold, carry=carry or ())
+    predictions = Predictions(
+        fitted, table, threshold=threshold, carry=carry or (), reasons=reasons, seed=seed
+    )
     n_rows = predictions.table.n_rows
     check_table_path(out, n_rows)
     write_table(predictions, out)

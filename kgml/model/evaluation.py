@@ -21,7 +21,7 @@ from kgml.model.metrics import (
     measure,
     relative_change,
 )
-from kgml.model.scores import score_table
+from kgml.model.scores import Scores, score_table
 
 if TYPE_CHECKING:
     from kgml.model.model import Model
@@ -35,23 +35,21 @@ class Evaluation:
     """What `evaluate` found."""
 
     table: str
-    classes: tuple[str, ...]
     metrics: Metrics
     by: dict[str, dict[str, Metrics]]  # column, then level
     calibration: pd.DataFrame = field(repr=False)  # see `calibration_curve`
-    unseen_rows: int
-    trained_share: float
-    _right: Bools = field(repr=False)
-    _weights: Array = field(repr=False)
-    _groups: Array | None = field(repr=False)
+    scores: Scores = field(repr=False)
+    weights: Array = field(repr=False)
+    groups: Array | None = field(repr=False)
 
     def lift_over(self, baseline: "Evaluation") -> Estimate:
         """The paper's lift, accuracy / baseline's accuracy - 1, with a paired interval."""
-        if (self.table, len(self._right)) != (baseline.table, len(baseline._right)):
+        mine, other = self.scores, baseline.scores
+        if self.table != baseline.table or not mine.columns.index.equals(other.columns.index):
             raise KgmlError(
                 "Lift compares two models on the same rows. Evaluate both on one table."
             )
-        return relative_change(self._right, baseline._right, self._weights, self._groups)
+        return relative_change(mine.right, other.right, self.weights, self.groups)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for all rows, then one for each subgroup; three columns for each metric."""
@@ -75,9 +73,9 @@ class Evaluation:
         }
         return self.metrics.to_json() | {
             "table": self.table,
-            "classes": list(self.classes),
-            "unseen_rows": self.unseen_rows,
-            "trained_share": self.trained_share,
+            "classes": list(self.scores.classes),
+            "unseen_rows": self.scores.unseen_rows,
+            "trained_share": self.scores.trained_share,
             "by": by,
             "calibration": self.calibration.to_dict("records"),
         }
@@ -120,18 +118,15 @@ def evaluate(
 
     return Evaluation(
         table=table.name,
-        classes=scores.classes,
         metrics=measured(slice(None)),
         by={
             name: {level: measured(rows) for level, rows in subgroups(scores.columns[name]).items()}
             for name in by
         },
         calibration=calibration_curve(scores.probabilities, scores.labels, weights),
-        unseen_rows=scores.unseen_rows,
-        trained_share=scores.trained_share,
-        _right=scores.probabilities.argmax(axis=1) == scores.labels,
-        _weights=weights,
-        _groups=groups,
+        scores=scores,
+        weights=weights,
+        groups=groups,
     )
 
 

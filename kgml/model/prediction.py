@@ -8,6 +8,7 @@ import pandas as pd
 
 from kgml.data.table import TableLike
 from kgml.errors import KgmlError
+from kgml.model.attribution import Reasons
 from kgml.progress import progress
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Predictions:
         *,
         threshold: float | None = None,
         carry: str | Sequence[str] = (),
+        reasons: int | None = None,
+        seed: int = 0,
     ) -> None:
         table = model.open(data)
         names = [carry] if isinstance(carry, str) else carry
@@ -33,6 +36,7 @@ class Predictions:
         # An identifier such as 007 has to come out as it went in.
         self.table = table.aligned((), text=set(self._carried) - set(model.schema.names))
         self._model, self._threshold = model, threshold
+        self._reasons = None if reasons is None else Reasons(model, reasons, seed)
         self.unseen_rows = 0
         self.predicted = dict.fromkeys(model.classes, 0)
 
@@ -45,6 +49,8 @@ class Predictions:
 
     def _predict(self, chunk: pd.DataFrame) -> pd.DataFrame:
         scores = self._model.predict(chunk, threshold=self._threshold).set_axis(chunk.index)
+        if self._reasons is not None:
+            scores = scores.join(self._reasons(chunk, scores["prediction"]))
         if clashes := [name for name in self._carried if name in scores.columns]:
             raise KgmlError(
                 f"Cannot carry the column {clashes[0]!r} of {self.table.name}: the predictions "
@@ -62,14 +68,19 @@ def predict(
     *,
     threshold: float | None = None,
     carry: str | Sequence[str] = (),
+    reasons: int | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """One row for each row of `data`, in order: `prediction`, and `p_<class>` for each class.
 
     Args:
         threshold: With two classes, predict the rarer one from this probability upwards.
         carry: Columns of `data` to put first, such as an identifier.
+        reasons: How many of the values that most favour each prediction to add, with their effects.
+        seed: For the reasons, which are estimated by sampling. Scores do not depend on it.
     """
-    scores = pd.concat(Predictions(model, data, threshold=threshold, carry=carry))
+    chunks = Predictions(model, data, threshold=threshold, carry=carry, reasons=reasons, seed=seed)
+    scores = pd.concat(chunks)
     return scores.set_axis(data.index) if isinstance(data, pd.DataFrame) else scores
 
 

@@ -36,6 +36,11 @@ class Scores:
     unseen_rows: int  # rows with a value that training never saw
     trained_share: float  # of rows that equal a training row
 
+    @property
+    def right(self) -> Bools:
+        hits: Bools = self.probabilities.argmax(axis=1) == self.labels
+        return hits
+
 
 def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int) -> Scores:
     """Score the labelled rows of a table that `model.open` gave."""

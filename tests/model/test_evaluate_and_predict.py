@@ -80,14 +80,14 @@ def test_training_rows_are_noticed_among_fresh_ones(model, make_loans, fresh, ca
     assert "used in training" not in caplog.text
     found = evaluate(model, pd.concat([fresh, make_loans(1500).head(200)]))
     assert "were used in training" in caplog.text
-    assert 0.18 < found.trained_share < 0.26
+    assert 0.18 < found.scores.trained_share < 0.26
 
 
 def test_rows_that_are_equal_by_chance_raise_no_alarm(make_loans, caplog):
     few = ["city", "owner", "default"]
     rows = make_loans(500)[few]
     model = train(rows, "default", settings=Settings(epochs=1))
-    assert evaluate(model, make_loans(300, seed=1)[few]).trained_share == 1
+    assert evaluate(model, make_loans(300, seed=1)[few]).scores.trained_share == 1
     assert "used in training" not in caplog.text
     evaluate(model, rows)
     assert "All of the rows" in caplog.text
@@ -158,6 +158,17 @@ def test_predict_writes_one_row_for_each_in_order(saved, model, fresh, small_chu
     assert outcome.json["unseen_rows"] == 2
     assert outcome.json["predicted"] == written["prediction"].value_counts().to_dict()
     assert "2 of the 600 rows" in outcome.stderr
+
+
+def test_reasons_follow_the_scores_and_name_the_rows_own_values(saved, fresh):
+    rows = fresh.nsmallest(5, "income")
+    rows.to_csv("new.csv", index=False)
+    saved("predict", "new.csv", "--model", "model", "--reasons", 1, "--out", "s.csv")
+    written = pd.read_csv("s.csv")
+    assert list(written) == ["prediction", "p_no", "p_yes", "reason_1", "reason_1_effect"]
+    for reason, income in zip(written["reason_1"], rows["income"], strict=True):
+        assert "income" in reason
+        assert f"{income:g}" in reason
 
 
 def test_a_threshold_is_on_the_rarer_class(saved, fresh):

@@ -1,0 +1,36 @@
+"""The researcher's lines, from `init` to the models side by side."""
+
+import pandas as pd
+import pytest
+
+
+def test_the_mix_beats_its_biased_baseline_and_stale_models_are_not_used(kgml, make_loans):
+    make_loans(3000).to_csv("loans.csv", index=False)
+    kgml("init", "loans.csv", "--target", "default")
+    kgml("make-biased", "--where", "income<25", "--only-class", "yes")
+    kgml("generate")
+    kgml("train", "--mix", "generated,biased", "--epochs", 5)
+    alone = kgml("evaluate")
+    assert "kgml train --mix biased\n  kgml train --mix reference" in alone.stdout
+    assert alone.stderr == ""
+
+    kgml("train", "--mix", "biased", "--epochs", 5)
+    both = kgml("evaluate", "--json").json
+    mix, baseline = both["models"]["biased+generated-wbdf"], both["models"]["biased-wbdf"]
+    assert (both["model"], both["log_loss"]) == ("models/biased-wbdf", baseline["log_loss"])
+    assert both["missing_baselines"] == ["kgml train --mix reference"]
+    assert mix["log_loss"] < 0.8 * baseline["log_loss"]
+    assert mix["lift"] == pytest.approx(mix["accuracy"] / baseline["accuracy"] - 1)
+    assert f"{mix['lift']:+.2%}" in kgml("evaluate").stdout
+
+    kgml("predict", "test", "--model", "generated,biased", "--carry", "default", "--out", "s.csv")
+    written = pd.read_csv("s.csv")
+    assert (written["prediction"] == written["default"]).mean() == pytest.approx(mix["accuracy"])
+    assert "used in training" in kgml("evaluate", "reference", "--model", "biased").stderr
+
+    kgml("generate", "--seed", 1)
+    rest = kgml("evaluate", "--json")
+    assert list(rest.json["models"]) == ["biased-wbdf"]
+    assert "Left out biased+generated-wbdf, which is out of date" in rest.stderr
+    kgml("make-biased", "--where", "city=west")
+    assert "tables/biased.parquet has changed" in kgml("evaluate", status=2).stderr
