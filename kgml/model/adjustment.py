@@ -15,12 +15,11 @@ from kgml.data.saving import load_bundle, save_bundle
 from kgml.errors import KgmlError
 from kgml.model import adjustment_parts as parts
 from kgml.model import adjustment_steps as steps
+from kgml.network.network import Network
 
 _FORMAT = 1
-_SAVED_KINDS = {
-    kind.__name__: kind
-    for kind in (Categorical, Numeric, parts.Lookup, parts.Features, parts.Forest, *steps.KINDS)
-}
+_NETWORK = "adjustment-bin-{}"
+_SAVED_KINDS = {kind.__name__: kind for kind in (Categorical, Numeric, *parts.KINDS, *steps.KINDS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +42,14 @@ class Adjustment:
         """Write into `folder`, which is part of a model that is being written atomically."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         arrays: dict[str, Array] = {}
-        saved = {"steps": _packed(self.steps, arrays)}
+        saved = {"steps": _packed(self.steps, arrays, Path(folder))}
         save_bundle(Path(folder), "adjustment", _FORMAT, saved, arrays)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         saved, arrays = load_bundle(folder, "adjustment", _FORMAT)
         try:
-            return cls(_unpacked(saved["steps"], arrays))
+            return cls(_unpacked(saved["steps"], arrays, Path(folder)))
         except (KeyError, TypeError) as error:
             raise KgmlError(
                 f"The adjustment in {folder} is damaged ({error}). Copy or make it again."
@@ -63,30 +62,36 @@ def _columns_in(part: object) -> Iterator[Column]:
     elif isinstance(part, tuple):
         for item in part:
             yield from _columns_in(item)
-    elif is_dataclass(part):
+    elif is_dataclass(part) and not isinstance(part, Network):
         yield from _columns_in(tuple(getattr(part, field.name) for field in fields(part)))
 
 
-def _packed(part: object, arrays: dict[str, Array]) -> Any:
-    """`part` as JSON, with its arrays moved to `arrays`."""
+def _packed(part: object, arrays: dict[str, Array], folder: Path) -> Any:
+    """`part` as JSON, with its arrays moved to `arrays` and its networks to `folder`."""
     if isinstance(part, np.ndarray):
         name = str(len(arrays))
         arrays[name] = part
         return {"array": name}
+    if isinstance(part, Network):
+        number = len(list(folder.glob(_NETWORK.format("*"))))
+        part.save(folder / _NETWORK.format(number))
+        return {"network": number}
     if isinstance(part, tuple):
-        return [_packed(item, arrays) for item in part]
+        return [_packed(item, arrays, folder) for item in part]
     if is_dataclass(part):
-        values = {field.name: _packed(getattr(part, field.name), arrays) for field in fields(part)}
+        values = {f.name: _packed(getattr(part, f.name), arrays, folder) for f in fields(part)}
         return {"kind": type(part).__name__, "fields": values}
     return part
 
 
-def _unpacked(saved: Any, arrays: dict[str, Array]) -> Any:
+def _unpacked(saved: Any, arrays: dict[str, Array], folder: Path) -> Any:
     if isinstance(saved, list):
-        return tuple(_unpacked(item, arrays) for item in saved)
+        return tuple(_unpacked(item, arrays, folder) for item in saved)
     if not isinstance(saved, dict):
         return saved
     if "array" in saved:
         return arrays[saved["array"]]
-    values = {name: _unpacked(value, arrays) for name, value in dict(saved["fields"]).items()}
+    if "network" in saved:
+        return Network.load(folder / _NETWORK.format(int(saved["network"])))
+    values = {name: _unpacked(item, arrays, folder) for name, item in dict(saved["fields"]).items()}
     return _SAVED_KINDS[saved["kind"]](**values)

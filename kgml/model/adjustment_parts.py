@@ -1,5 +1,6 @@
 """Small fitted functions of a row, which the steps of an adjustment are built from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,11 @@ def log_normalised(logits: Floats) -> Floats:
     return normalised
 
 
+def floored(log_probs: Floats, floor: float) -> Floats:
+    """Log probabilities with `floor` added to each probability, so that none is overwhelming."""
+    return log_normalised(np.log(np.exp(log_probs) + floor))
+
+
 @dataclass(frozen=True, eq=False)
 class Lookup:
     """A vector for each combination of some columns' states.
@@ -34,16 +40,9 @@ class Lookup:
         return np.broadcast_to(self.values[cells], (len(frame), self.values.shape[-1]))
 
 
-def summed(lookups: tuple[Lookup, ...], frame: pd.DataFrame, width: int) -> Floats:
-    total = np.zeros((len(frame), width))
-    for lookup in lookups:
-        total += lookup(frame)
-    return total
-
-
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Rows as numbers in [0, 1]: a flag for each level, and a number's place among its cuts."""
+    """Rows as numbers in [0, 1]: a flag for each level, and the rank of a number's bin."""
 
     columns: tuple[Column, ...]
 
@@ -60,8 +59,23 @@ class Features:
 
 def _placed(column: Numeric, numbers: Floats) -> Array:
     gaps = np.isnan(numbers)
-    places = np.interp(numbers, column.cuts, np.linspace(0, 1, len(column.cuts)))
+    places = np.searchsorted(column.cuts, numbers, side="right") / max(len(column.cuts), 1)
     return np.column_stack([np.where(gaps, 0.5, places), *[gaps] * column.missing])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    features: Features
+    weights: Floats  # (features, outputs)
+    bias: Floats  # (outputs,)
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        outputs: Floats = self.features(frame) @ self.weights + self.bias
+        return outputs
+
+
+def summed(parts: Iterable[Lookup | Linear], frame: pd.DataFrame, width: int) -> Floats:
+    return sum((part(frame) for part in parts), np.zeros((len(frame), width)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,3 +104,33 @@ class Forest:
             nodes[moving] = self.children[at, above.view(np.int8)]
             moving = moving[nodes[moving] != at]
         return nodes.reshape(len(inputs), len(self.roots))
+
+
+@dataclass(frozen=True, eq=False)
+class Rarity:
+    """(rows, 1) in [0, 1]: how poorly biased rows cover a row, from log odds for each class.
+
+    The class that is covered best decides: an offset can repair the others.
+    """
+
+    log_odds: tuple[Lookup, ...]
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        total = summed(self.log_odds, frame, self.log_odds[0].values.shape[-1])
+        return (1 + np.tanh(total.min(axis=1, keepdims=True) / 2)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """The same, from a forest's chance that a row like this is the population's and not biased."""
+
+    features: Features
+    forest: Forest
+    scale: float  # on the odds
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        chance = self.forest(self.features(frame)).clip(0, 1)
+        return self.scale * chance / (self.scale * chance + 1 - chance)
+
+
+KINDS = (Lookup, Features, Linear, Forest, Rarity, Novelty)

@@ -1,0 +1,51 @@
+"""kgml correct"""
+
+from typing import Annotated
+
+import typer
+
+from .diagnose import Data, KnowledgeFlags
+from .options import Device, Json, ReaderFlags, RoleFlags, Seed, flag_groups
+from .output import print_json, say
+
+
+@flag_groups
+def command(
+    data: Data = None,
+    *,
+    knowledge: KnowledgeFlags,
+    out: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The folder for the model and its report.")
+    ] = None,
+    test: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Unbiased labelled rows that only give the verdict."),
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most passes over the biased rows.")
+    ] = None,
+    roles: RoleFlags,
+    reader: ReaderFlags,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train on a biased table, correct it with what you know, and say whether that helped.
+
+    Example: kgml correct loans.csv --target default --reference audit.csv --out model
+    """
+    from kgml.correction.correcting import correct
+    from kgml.experiments.study import find_workspace
+    from kgml.model.settings import Settings
+
+    here = find_workspace()
+    inputs, columns = knowledge.inputs(here, data, reader, test), roles.resolve(here)
+    with here.new_model(out, mix={"corrected": 1}, by="correct") as output:
+        settings = Settings(epochs=epochs)
+        result = correct(**inputs, target=columns, settings=settings, device=device, seed=seed)
+        result.save(output.path)
+    if as_json:
+        print_json(result.to_json() | {"model": output.path})
+    else:
+        say(result.summary())
+        say(f"\nThe model is in {output.path}.")

@@ -1,0 +1,97 @@
+"""`correct`: from a biased table and a little knowledge to a model for the population."""
+
+import numpy as np
+
+from kgml.correction import account
+from kgml.correction.classifiers import Trainer, hold_out
+from kgml.correction.diagnosing import Tables, examine
+from kgml.correction.diagnosis import describe
+from kgml.correction.judges import read_test
+from kgml.correction.population import Population
+from kgml.correction.procedure import cross_fit, fit_correction, on_test
+from kgml.correction.result import Correction
+from kgml.correction.shares import class_shares
+from kgml.correction.stages import combined
+from kgml.correction.verdict import Verdict, judge, movement
+from kgml.data.roles import Roles
+from kgml.data.table import ReadOptions, TableLike, open_table
+from kgml.knowledge.spec import SpecLike
+from kgml.model.settings import Settings
+
+_MOVED_ROWS = 5000
+
+
+def correct(
+    table: TableLike,
+    *,
+    target: str | Roles,
+    reference: Tables = None,
+    marginals: Tables = (),
+    spec: SpecLike | None = None,
+    test: TableLike | None = None,
+    settings: Settings | None = None,
+    options: ReadOptions | None = None,
+    device: str = "auto",
+    seed: int = 0,
+) -> Correction:
+    """Train on a biased table, correct the model with what is known, and say whether it helped.
+
+    It cannot undo a bias that the knowledge does not show, and takes the knowledge to be true.
+
+    Args:
+        table: The biased rows. Rows without a label stand for the rest of the population.
+        target: The column to predict, or `Roles` for the other columns too.
+        reference: An unbiased sample, with or without the target, or one of each.
+        marginals: Tables of some columns with a `count` or `share`.
+        spec: kgml's YAML, another tool's network file, or a kgml network.
+        test: Unbiased labelled rows that give the verdict, and take part in nothing else.
+        settings: The classifier's sizes and schedule.
+        options: How to read the files.
+        device: auto, cpu or cuda.
+        seed: The same seed gives the same result on one machine.
+    """
+    evidence, stages = examine(table, target, reference, marginals, spec, options, seed)
+    test_table = None if test is None else open_table(test, options, name="the test table")
+    test_rows = None if test_table is None else read_test(evidence, test_table, seed)
+    # Apart, so that how the verdict is reached has no effect on the model.
+    fitting, judging = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
+
+    holdout, trainer = hold_out(evidence, fitting), Trainer(settings, device, seed)
+    uncorrected = trainer.uncorrected(evidence, holdout)
+    fitted = fit_correction(evidence, stages, holdout, uncorrected, trainer, fitting)
+    selection = combined(stages, evidence.n_classes)
+    population = Population.fit(
+        evidence, selection.lookups() + fitted.raking, fitted.model, fitting
+    )
+
+    held_out = None
+    if test_table is not None and test_rows is not None:
+        held_out = on_test(evidence, fitted, test_rows, test_table.name, judging)
+    elif holdout is not None and holdout.unseen:
+        held_out = cross_fit(fitted, holdout, judging)
+    corrected = population.sample
+    rows = corrected.at_most(_MOVED_ROWS, judging)
+    before, after = (model.predict_proba(rows.frame) for model in (uncorrected, fitted.model))
+    moved = movement(before, after, rows.weights)
+    assumed = tuple(account.what_was_assumed(evidence, stages))
+    if held_out is None:
+        verdict = Verdict("unmeasured", account.why_unmeasured(evidence), moved, assumed)
+    else:
+        verdict = judge(held_out, evidence.hidden, moved, assumed)
+
+    return Correction(
+        fitted.model,
+        uncorrected,
+        describe(evidence, stages).after(corrected),
+        verdict,
+        class_shares(population, selection),
+        tuple(account.what_was_done(evidence, stages, holdout, population)),
+        fitted.voices,
+        held_out,
+        {
+            "seed": seed,
+            "inputs": dict(evidence.checksums)
+            | ({} if test_table is None else {test_table.name: test_table.checksum}),
+        },
+        population,
+    )

@@ -1,0 +1,121 @@
+"""Correct with published tables: tilt the classifier until the rows that it scores meet them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kgml.correction.evidence import Evidence
+from kgml.correction.experts import network_vote
+from kgml.correction.linear import blind_offset
+from kgml.correction.published import Published, rake
+from kgml.correction.rows import Rows
+from kgml.correction.stages import Stage, combined, weighted
+from kgml.data.arrays import Floats
+from kgml.model.adjustment_parts import Lookup, Rarity
+from kgml.model.adjustment_steps import Blend, Chain, Doubt, Soften, Step
+
+_REAL_ROWS = 20_000
+_IMAGINED_ROWS = 3000
+_IN_HOLES = Soften(sharpness=0.7, hedge=0.02)
+_HEDGE = 0.001
+_HEDGE_PER_TERM = 0.005
+_LARGEST_HEDGE = 0.05
+# How far a class's factor within a cell is expected to be from 1.
+_SPREAD = {"biased": 1.0, "not seen to be biased": 0.1, "hole": 2.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Tilt:
+    steps: tuple[Step, ...]
+    raking: tuple[Lookup, ...]  # log factors on the selection weights, which then meet the tables
+
+
+def fit_tilt(
+    evidence: Evidence,
+    stages: list[Stage],
+    score: Callable[[pd.DataFrame], Floats],
+    rng: np.random.Generator,
+) -> Tilt:
+    """`score` gives log probabilities that have what the other `stages` found already undone."""
+    tables, n_classes = evidence.tables, evidence.n_classes
+    holes = _Holes(evidence, rng)
+    real = evidence.biased.at_most(_REAL_ROWS, rng)
+    counted = weighted(real, combined(stages, n_classes))
+    seen = counted.one_hot(n_classes) * _shares(counted, 1 - holes.share)
+
+    steps: list[Step] = []
+    frame, imagined = real.frame, np.empty((0, n_classes))
+    if holes.share:
+        log_probs = score(holes.frame)
+        doubt = holes.doubt(log_probs, real.frame, seen)
+        imagined = np.exp(doubt(holes.frame, log_probs)) * holes.share / len(holes.frame)
+        frame = pd.concat([frame, holes.frame], ignore_index=True)
+        steps.append(doubt)
+
+    found = combined([stage for stage in stages if stage.published], n_classes).terms
+    on_outcome = any(term.on_outcome for term in found)
+    spread, size = _SPREAD["biased" if on_outcome else "not seen to be biased"], real.effective_size
+    # The more tangled the difference, the less likely it is that a few tables tell all of it.
+    tangle = _HEDGE_PER_TERM * max(0, sum(term.on_outcome for term in found) - 1)
+    hedge = Soften(1.0, min(_HEDGE + tangle, _LARGEST_HEDGE))
+    others = weighted(real, combined([s for s in stages if not s.published], n_classes))
+    scored = np.exp(hedge(real.frame, score(real.frame))) * _shares(others, 1 - holes.share)
+    lookups = rake(tables, frame, np.concatenate([scored, imagined]), size, spread)
+    if found or any(table.has_target for table in tables):
+        steps += [hedge, blind_offset(lookups, evidence.hidden, evidence.features, others)]
+    return Tilt(tuple(steps), rake(tables, frame, np.concatenate([seen, imagined]), size, 1.0))
+
+
+def _shares(rows: Rows, total: float) -> Floats:
+    return (rows.weights * total / rows.weights.sum())[:, None]
+
+
+class _Holes:
+    """The cells that no biased row is in, and copies of biased rows moved into them."""
+
+    def __init__(self, evidence: Evidence, rng: np.random.Generator):
+        self._evidence = evidence
+        biased = evidence.biased.frame
+        # A gap in a column that predictions may not read cannot be told from the rest.
+        readable = [t for t in evidence.tables if set(t.names).isdisjoint(evidence.hidden)]
+        self._cells = {t: holes for t in readable if (holes := t.holes(biased)).any()}
+        amounts = {table: table.shares.sum(axis=1) * holes for table, holes in self._cells.items()}
+        self.share = min(max((float(part.sum()) for part in amounts.values()), default=0.0), 0.99)
+        self.frame = biased.iloc[rng.integers(len(biased), size=_IMAGINED_ROWS)].reset_index(
+            drop=True
+        )
+        for table, part in amounts.items():
+            moved = rng.random(_IMAGINED_ROWS) < part.sum() / self.share
+            cells = rng.choice(len(part), _IMAGINED_ROWS, p=part / part.sum())
+            for column, codes in zip(table.columns, table.codes(cells).T, strict=True):
+                values = evidence.layout.column(column.name, column.decode(codes, rng))
+                self.frame[column.name] = values.where(moved, self.frame[column.name])
+
+    def doubt(self, log_probs: Floats, real: pd.DataFrame, seen: Floats) -> Doubt:
+        """In a hole, soften the classifier's guess and shift it to what real rows leave over."""
+        evidence = self._evidence
+        flags = [table.lookup(100.0 * holes) for table, holes in self._cells.items()]
+        gap = Rarity((Lookup((), np.array([-50.0])), *flags))
+        guess: Step = _IN_HOLES
+        if evidence.expert is not None:
+            vote = network_vote(evidence.expert, evidence.target, evidence.predictors)
+            guess = Blend(gap, _IN_HOLES, (vote,), np.array([[0.0, 0.3, 0.7]] * 2))
+        left = [self._left_over(table, real, seen) for table in evidence.tables]
+        mass = np.exp(guess(self.frame, log_probs))
+        size = evidence.biased.effective_size
+        lookups = rake([t for t in left if t is not None], self.frame, mass, size, _SPREAD["hole"])
+        return Doubt(
+            gap, Chain((guess, blind_offset(lookups, (), evidence.features, evidence.biased)))
+        )
+
+    def _left_over(self, table: Published, real: pd.DataFrame, seen: Floats) -> Published | None:
+        """The table's counts for the holes alone, where the holes can account for its excess."""
+        if not set(table.names).isdisjoint(self._evidence.hidden):
+            return None
+        excess = (table.shares - table.tally(table.cells(real), seen)).clip(0)
+        if 0 < excess.sum() < 1.25 * self.share:
+            return table.with_shares(excess)
+        holes = self._cells.get(table)
+        return None if holes is None else table.with_shares(table.shares * holes[:, None])
