@@ -23,7 +23,7 @@ def typical_rows(model: "Model", n: int, seed: int) -> pd.DataFrame:
     for name, column in model.predictors.items():
         if network and name in generated and type(network.schema[name]) is type(column):
             columns[name] = generated[name]
-        elif name in getattr(model.inputs, "typical", ()):
+        elif name in model.inputs.typical:
             codes = rng.choice(np.array(model.inputs.typical[name]), n)
             columns[name] = model.schema[name].decode(codes.clip(min=0), rng).where(codes >= 0)
         else:

@@ -22,7 +22,8 @@ MAX_ROWS = 100_000
 TOP = 10
 _ROWS_FOR_PARTS = 4096
 _ROWS_FOR_COLUMNS = 200
-_INTERACTION = ["interaction", "class", "probability", "lift", "share", "exact", "states", "lifts"]
+_NESTED = ["conditions", "states", "lifts"]
+_INTERACTION = ["interaction", "class", "probability", "lift", "share", "exact", *_NESTED]
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,11 +245,10 @@ def parts_by_class(model: "Model", seed: int) -> pd.DataFrame:
 
 
 def _as_html(frames: dict[str, pd.DataFrame]) -> str:
-    nested = ["states", "lifts", "logits", "text"]
     return "".join(
         f"<h4>{name}</h4>"
-        + frame.drop(columns=nested, errors="ignore").to_html(
-            index=False, max_rows=20, float_format="{:.3f}".format, notebook=False
+        + frame.drop(columns=[*_NESTED, "logits", "text"], errors="ignore").to_html(
+            index=False, max_rows=20, float_format="{:.3f}".format
         )
         for name, frame in frames.items()
     )

@@ -17,7 +17,7 @@ from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import Categorical
 from kgml.model.inputs import Inputs
 from kgml.model.interactions_drawn import Drawn, Scope, information, scopes
-from kgml.model.phrases import describe_states
+from kgml.model.phrases import describe_state
 from kgml.model.trained_tables import table_changes, trained_tables
 from kgml.network.inference import Query
 from kgml.network.keys import distinct, members
@@ -36,7 +36,7 @@ Joint: TypeAlias = Callable[[States], Floats]  # (n, C): P(y, some columns' stat
 
 @dataclass(frozen=True)
 class Interaction:
-    text: str
+    conditions: tuple[str, ...]
     states: dict[str, str]  # by column
     share: float  # of the BIN's rows
     chances: dict[str, float]  # P(y | interaction), by class
@@ -53,7 +53,8 @@ class Interaction:
     def to_json(self, toward: str | None = None) -> dict[str, Any]:
         toward = self.favoured if toward is None else toward
         return {
-            "interaction": self.text,
+            "interaction": " and ".join(self.conditions),
+            "conditions": self.conditions,
             "states": self.states,
             "class": toward,
             "probability": self.chances.get(toward, np.nan),
@@ -190,7 +191,7 @@ def _interaction(
     chances = joint / joint.sum()
     classes = {name: y for y, name in enumerate(_class_names(inputs)) if prior[y] > 0}
     return Interaction(
-        text=describe_states(pairs),
+        conditions=tuple(describe_state(*pair) for pair in pairs),
         states={column.name: column.states[code] for column, code in pairs},
         share=float(joint.sum()),
         chances={name: float(chances[y]) for name, y in classes.items()},

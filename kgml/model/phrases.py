@@ -1,7 +1,6 @@
 """States and values in the user's own column names, levels and units."""
 
-from bisect import bisect_left
-from collections.abc import Iterable
+import math
 
 import pandas as pd
 
@@ -14,33 +13,38 @@ def describe_value(name: str, value: object) -> str:
     return f"{name} = {_number(value) if isinstance(value, float) else spelling(value)}"
 
 
-def describe_states(pairs: Iterable[tuple[Column, int]]) -> str:
-    """`40 <= age < 55 and sex = Female`, from columns and their codes."""
-    return " and ".join(_describe_state(column, code) for column, code in pairs)
-
-
-def _describe_state(column: Column, code: int) -> str:
-    if column.states[code] == MISSING_STATE:
-        return describe_value(column.name, None)
-    if isinstance(column, Categorical):
-        return describe_value(column.name, column.states[code])
-    return _describe_bin(column, code)
-
-
-def _describe_bin(column: Numeric, code: int) -> str:
-    low = column.cuts[code - 1] if code else None
-    high = column.cuts[code] if code < len(column.cuts) else None
-    first = 0 if low is None else bisect_left(column.values, low)
-    after = len(column.values) if high is None else bisect_left(column.values, high)
-    # An open bin also takes values that training never saw, unless the column is a flag.
-    closed = (low is not None and high is not None) or column.values == (0, 1)
-    if after - first == 1 and closed and not column.smooth:
-        return describe_value(column.name, column.values[first])
+def state_label(column: Column, code: int) -> str:
+    """A state without its column's name, for an axis: `Female`, `under 25`, `25 to <40`."""
+    if isinstance(column, Categorical) or column.states[code] == MISSING_STATE:
+        return column.states[code]
+    low, high = _edges(column, code)
     if low is None:
-        return f"{column.name} is given" if high is None else f"{column.name} < {_number(high)}"
+        return "any" if high is None else f"under {high}"
+    return low if low == high else f"{low} or more" if high is None else f"{low} to <{high}"
+
+
+def describe_state(column: Column, code: int) -> str:
+    """`sex = Female`, or `40 <= age < 55`."""
+    name, state = column.name, column.states[code]
+    if isinstance(column, Categorical) or state == MISSING_STATE:
+        return describe_value(name, None if state == MISSING_STATE else state)
+    low, high = _edges(column, code)
+    if low is None:
+        return f"{name} is given" if high is None else f"{name} < {high}"
     if high is None:
-        return f"{column.name} >= {_number(low)}"
-    return f"{_number(low)} <= {column.name} < {_number(high)}"
+        return f"{name} >= {low}"
+    return f"{name} = {low}" if low == high else f"{low} <= {name} < {high}"
+
+
+def _edges(column: Numeric, code: int) -> tuple[str | None, str | None]:
+    """A bin's edges, with None for an open end; or its value twice, if it can hold no other."""
+    edges = (-math.inf, *column.cuts, math.inf)
+    low, high = edges[code : code + 2]
+    if column.values == (0, 1) and len(column.cuts) == 1:
+        low = high = float(high > 1)
+    elif column.decimals == 0 and high - low <= 1:
+        low = high = math.ceil(low)
+    return None if low == -math.inf else _number(low), None if high == math.inf else _number(high)
 
 
 def _number(value: float) -> str:

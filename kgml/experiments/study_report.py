@@ -1,0 +1,160 @@
+"""The report of `evaluate --report`: a model on labelled rows, with what is known of its making."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kgml.data.table import Table
+from kgml.experiments.provenance import read_origin
+from kgml.experiments.study import Study
+from kgml.experiments.study_comparison import compare_models
+from kgml.experiments.study_report_data import TrainingData
+from kgml.experiments.workspace import Workspace
+from kgml.model.evaluation import Evaluation
+from kgml.model.figures.findings import Findings, Input, Portrait, Summary, Word
+from kgml.model.figures.results import Results, Scored, compare, subgroup_columns
+from kgml.model.model import Model
+from kgml.report import page
+
+_FROM_THE_CORRECTION = ("selection", "class_shares", "shift", "fidelity", "notes")
+_TRAINED_ON = 0.05  # from this share of rows that equal a training row, the first screen says so
+
+
+def check_report_path(path: Path, here: Workspace) -> None:
+    page.check_report_path(path)
+    for output in (path, path.with_suffix(".json")):
+        here.refuse_input(output)
+
+
+def write_evaluation_report(
+    path: Path,
+    here: Workspace,
+    folder: Path,
+    table: Table,
+    judge: Callable[[Path], Evaluation],
+    *,
+    by: Sequence[str] = (),
+    seed: int = 0,
+) -> None:
+    """`judge` evaluates the model in a folder on `table`. A study's other models stand beside it."""
+    model, own = Model.load(folder), judge(folder)
+    table = model.open(table)
+    data = TrainingData.find(model, folder, here, table, seed)
+    shift = data.shift()
+
+    evaluations, main, baseline = _contenders(here, folder, judge)
+    scored = {
+        name: Scored(found.scores.probabilities, found.scores.labels, found.weights, found.groups)
+        for name, found in evaluations.items()
+        if found.scores.columns.index.equals(own.scores.columns.index)
+    }
+    named = [*map(table.column, by), *filter(None, map(table.find, data.roles.not_predictors))]
+    ranked = model.predictors if shift is None else [column.name for column in shift.columns]
+    others = (model.predictors[name] for name in ranked if name in model.predictors)
+    columns = subgroup_columns(named, others)
+    values = pd.concat(chunk[columns] for chunk in table.chunks()).loc[own.scores.columns.index]
+    rows = f"{own.metrics.rows:,} rows of {table.name}"
+    results = compare(scored, main, baseline if baseline in scored else None, values, rows)
+
+    verdict, headline = _verdict(results)
+    summary = Summary(
+        title=f"Predicting {model.target}: the model “{main}”",
+        verdict=verdict,
+        headline=headline,
+        wrong=data.what_was_wrong(shift),
+        done=data.what_was_done(),
+        outcome=_outcome(results, own),
+    )
+    inputs = [*data.inputs(), Input(table.name, "evaluation", table.n_rows, table.checksum)]
+    findings = Findings(
+        summary,
+        Portrait.of(model, seed),
+        inputs,
+        seed,
+        shift=shift,
+        fidelity=data.fidelity(),
+        results=results,
+    ).to_json()
+    page.write_report(_with_correction(findings, page.read_report(folder / "report.html")), path)
+
+
+def _with_correction(findings: dict[str, Any], earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """A model from `correct` has a report in its folder, which knows the data better."""
+    if earlier is None or earlier["format_version"] != findings["format_version"]:
+        return findings
+    told = {key: earlier["summary"][key] for key in ("wrong", "done")}
+    made_from = [each for each in earlier["inputs"] if each["role"] != "evaluation"]
+    return findings | {
+        **{key: earlier[key] for key in _FROM_THE_CORRECTION},
+        "summary": findings["summary"] | told,
+        "inputs": [*made_from, findings["inputs"][-1]],
+        "model": earlier["model"],
+    }
+
+
+def _contenders(
+    here: Workspace, folder: Path, judge: Callable[[Path], Evaluation]
+) -> tuple[dict[str, Evaluation], str, str | None]:
+    """Evaluations by name, the name of the model in `folder`, and that of its baseline."""
+    models = here.models() if isinstance(here, Study) else {}
+    names = {path.resolve(): name for name, path in models.items()}
+    main = names.get(folder.resolve(), folder.resolve().name)
+    evaluations = compare_models(here, judge).evaluations if isinstance(here, Study) else {}
+    if (folder / "uncorrected").is_dir():
+        baseline = f"{main}, uncorrected"
+        evaluations[baseline] = judge(folder / "uncorrected")
+        return evaluations | {main: judge(folder)}, main, baseline
+
+    def recipe(path: Path) -> dict[str, Any]:
+        origin = read_origin(path)
+        return dict(origin.details) if origin and origin.command == "train" else {}
+
+    biased = [
+        name for name in evaluations if set(recipe(models[name]).get("mix", ())) == {"biased"}
+    ]
+    architecture = recipe(folder).get("architecture")
+    biased.sort(key=lambda name: recipe(models[name])["architecture"] != architecture)
+    chosen = None if main in biased else next(iter(biased), None)
+    return evaluations | {main: judge(folder)}, main, chosen
+
+
+def _verdict(results: Results) -> tuple[Word, str]:
+    own = results.own
+    if own.change is None:
+        assert own.accuracy is not None
+        return "measured", (
+            f"It is right on {own.accuracy.value:.1%} of {results.rows}, with a log loss of "
+            f"{own.log_loss.value:.3f}."
+        )
+    size = f"{abs(own.change.value):.1%} {'lower' if own.change.value < 0 else 'higher'}"
+    sentence = f"Its error (log loss) is {size} than that of a model of the biased rows alone"
+    if own.change.high < 0 or own.change.low > 0:
+        return "helped" if own.change.high < 0 else "hurt", f"{sentence}."
+    return "unclear", f"{sentence}, which could be chance."
+
+
+def _outcome(results: Results, evaluation: Evaluation) -> list[str]:
+    own, sentences = results.own, []
+    if (share := evaluation.scores.trained_share) > _TRAINED_ON:
+        sentences.append(
+            f"{share:.0%} of these rows equal a training row, so the figures may be too good."
+        )
+    if own.change is None:
+        sentences.append(
+            "There is no uncorrected model to compare it with, so this page cannot say."
+        )
+    else:
+        other = next(method for method in results.methods if method.name == results.baseline)
+        assert own.accuracy is not None and other.accuracy is not None
+        sentences += [
+            f"On {results.rows}, log loss went from {other.log_loss.value:.3f} to "
+            f"{own.log_loss.value:.3f}, a change of between {own.change.low:+.1%} and "
+            f"{own.change.high:+.1%}.",
+            f"Accuracy went from {other.accuracy.value:.1%} to {own.accuracy.value:.1%}.",
+        ]
+    return [
+        *sentences,
+        "The figures hold for the population if these rows are a fair sample of it.",
+    ]

@@ -1,0 +1,97 @@
+"""Line plots, as SVG images. Their legends are in the page, so they hold no user's text."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = {"before": "#d55e00", "goal": "#4b5563", "after": "#0072b2", "other": "#8b95a3"}
+PART_COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#56b4e9")
+_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kgml",
+    "font.size": 9,
+    "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9ca3af",
+    "axes.grid": True,
+    "grid.color": "#e9ecf0",
+    "lines.markersize": 4,
+}
+
+Points = Sequence[Mapping[str, Any]]
+
+
+def calibration(curves: Mapping[str, Points], main: str) -> str:
+    from matplotlib.ticker import PercentFormatter
+
+    with _axes("Chance that the model gave", "How often it came true", height=3.6) as axes:
+        for name, points in curves.items():
+            x, y, low, high = (_values(points, k) for k in ("predicted", "observed", "low", "high"))
+            colour = COLOURS["after" if name == main else "before"]
+            axes.plot(x, y, marker="o", color=colour)
+            axes.vlines(x, low, high, color=colour, alpha=0.5, linewidth=1)
+        ends = (*axes.get_xlim(), *axes.get_ylim())
+        span = (max(min(ends), -0.02), min(max(ends), 1.02))
+        axes.plot(span, span, color=COLOURS["goal"], linestyle="--", linewidth=1, zorder=1)
+        axes.set(xlim=span, ylim=span)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        return _image(axes)
+
+
+def losses(history: Points, best_epoch: int | None) -> str:
+    with _axes("Epoch", "Log loss") as axes:
+        for key, role in (("training_loss", "other"), ("validation_loss", "after")):
+            _plot_epochs(axes, _values(history, key), COLOURS[role])
+        if best_epoch:
+            axes.axvline(best_epoch, color=COLOURS["goal"], linestyle="--", linewidth=1)
+        return _image(axes)
+
+
+def attention(history: Points) -> str:
+    from matplotlib.ticker import PercentFormatter
+
+    shares = [epoch["attention"] for epoch in history]
+    with _axes("Epoch", "Mean attention") as axes:
+        for part, colour in zip(shares[0], PART_COLOURS, strict=False):
+            _plot_epochs(axes, _values(shares, part), colour)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        return _image(axes)
+
+
+def _values(points: Points, key: str) -> list[float]:
+    return [float("nan") if point.get(key) is None else point[key] for point in points]
+
+
+def _plot_epochs(axes: "Axes", values: Sequence[float], colour: str) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axes.plot(range(1, len(values) + 1), values, color=colour, marker="o" * (len(values) < 30))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+@contextmanager
+def _axes(across: str, up: str, height: float = 2.7) -> Iterator["Axes"]:
+    """The user's own matplotlib settings neither count nor change."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    with matplotlib.style.context(["default", _STYLE]):
+        figure = Figure(figsize=(4.8, height))
+        axes = figure.add_axes((0.135, 0.48 / height, 0.83, 1 - 0.56 / height))
+        axes.set(xlabel=across, ylabel=up, axisbelow=True)
+        yield axes
+
+
+def _image(axes: "Axes") -> str:
+    svg, figure = io.BytesIO(), axes.figure.figure
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
