@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from kgml.experiments.workspace import Workspace
     from kgml.model.model import Model
     from kgml.model.settings import Settings
+    from kgml.model.sources import Source
+    from kgml.network.network import Network
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class SettingsFlags:
     architecture: Annotated[
         str | None,
         _flag(
-            "NAME", "wbdf (default), w, b, d, f, lr, wd, xdeepfm, dcn, fnn, ipnn, fibinet or onn."
+            "NAME", "wbdf (default), w, b, d, f, lr, wd, xdeepfm, dcn, fm, fnn, ipnn, fibinet, onn."
         ),
     ] = None
     preset: Annotated[str | None, _flag("paper", "The method as the paper prints it.")] = None
@@ -131,6 +133,9 @@ def command(
     bin_folder = None if network is None else here.network(network)
     if network is None and start is None and "broad" in chosen_parts(settings):
         bin_folder = _network_of(generated, here)
+    bin_network = None if bin_folder is None else Network.load(bin_folder)
+    if flags.preset and bin_network is not None:
+        sources = _as_in_the_paper(sources, bin_network, seed)
     stop_on = tables[-1] if validation else here.validation_for(shares)
     earlier = None if start is None else Model.load(here.model(start))
 
@@ -140,7 +145,7 @@ def command(
         model = train(
             sources,
             columns,
-            network=None if bin_folder is None else Network.load(bin_folder),
+            network=bin_network,
             validation=stop_on,
             settings=settings,
             start=earlier,
@@ -179,6 +184,23 @@ def _network_of(generated: list[str], here: "Workspace") -> Path | None:
     if len(folders) > 1:
         raise KgmlError("The generated tables come from different networks. Choose a --network.")
     return next(iter(folders), None)
+
+
+def _as_in_the_paper(
+    sources: "dict[str, Source]", network: "Network", seed: int
+) -> "dict[str, Source]":
+    """Keep as many generated rows as the network was learnt from."""
+    from kgml.data.table import open_table
+
+    if network.about.get("k") != 3:
+        logger.warning("The paper's BIN has k = 3, and this one has not. Use `kgml learn --k 3`.")
+    wanted, kept = network.about.get("rows"), dict(sources)
+    for name, source in sources.items():
+        table = open_table(source.table)
+        if source.generated and wanted and table.n_rows > wanted:
+            logger.info("As in the paper, using %s rows of %s.", f"{wanted:,}", name)
+            kept[name] = replace(source, table=table.sample(wanted, seed))
+    return kept
 
 
 def _log_epoch(epoch: dict[str, Any]) -> None:

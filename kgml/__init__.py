@@ -1,3 +1,84 @@
-"""Train on a biased table, with what you know about the population."""
+"""Train on a biased table, with what you know about the population.
+
+The names in `__all__` are the public interface. Each loads its libraries when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kgml.errors import KgmlError
+
+if TYPE_CHECKING:
+    from kgml.api import (
+        correct,
+        diagnose,
+        evaluate,
+        explain,
+        export,
+        learn,
+        make_biased,
+        predict,
+        train,
+    )
+    from kgml.data.options import ReadOptions
+    from kgml.data.roles import Roles
+    from kgml.data.table import open_table
+    from kgml.estimators import BINClassifier, WBDFClassifier
+    from kgml.experiments.splits import split
+    from kgml.knowledge.pgmpy_adapter import from_pgmpy, to_pgmpy
+    from kgml.model.model import Model
+    from kgml.model.settings import Settings
+    from kgml.model.sources import Source
+    from kgml.network.network import Network
 
 __version__ = "0.1.0"
+__all__ = [
+    "BINClassifier",
+    "KgmlError",
+    "Model",
+    "Network",
+    "ReadOptions",
+    "Roles",
+    "Settings",
+    "Source",
+    "WBDFClassifier",
+    "correct",
+    "diagnose",
+    "evaluate",
+    "explain",
+    "export",
+    "from_pgmpy",
+    "learn",
+    "make_biased",
+    "open_table",
+    "predict",
+    "split",
+    "to_pgmpy",
+    "train",
+]
+
+# Every other name is in kgml.api.
+_HOMES = {
+    "BINClassifier": "estimators",
+    "Model": "model.model",
+    "Network": "network.network",
+    "ReadOptions": "data.options",
+    "Roles": "data.roles",
+    "Settings": "model.settings",
+    "Source": "model.sources",
+    "WBDFClassifier": "estimators",
+    "from_pgmpy": "knowledge.pgmpy_adapter",
+    "open_table": "data.table",
+    "split": "experiments.splits",
+    "to_pgmpy": "knowledge.pgmpy_adapter",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'kgml' has no attribute {name!r}")
+    return getattr(import_module(f"kgml.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -23,6 +23,7 @@ from kgml.model.bin_cells import BinCells
 from kgml.model.checkpoint import Checkpoint
 from kgml.model.encoding import EncodedMix
 from kgml.model.inputs import Inputs
+from kgml.model.interactions import EpochInteractions
 from kgml.model.mix import Mix, lined_up
 from kgml.model.model import Model, build_net
 from kgml.model.plan import chosen_parts, plan_design, plan_schedule
@@ -205,17 +206,20 @@ def _run(
     if folder is not None:
         checkpoint = Checkpoint(Path(folder), trainer, _run_identity(model, rows))
         checkpoint.resume()
+    top_interactions = EpochInteractions(model.inputs)
     steps = schedule.epochs * schedule.steps_per_epoch - trainer.progress.step
     with progress("Training", steps) as advance:
         for epoch in trainer.steps(partial(rows.batches, schedule.batch_size)):
             advance(1)
-            if epoch is not None and on_epoch is not None:
-                on_epoch(epoch)
+            if epoch is not None:
+                epoch["interactions"] = top_interactions(trainer.average)
+                if on_epoch is not None:
+                    on_epoch(epoch)
             if checkpoint is not None:
                 checkpoint.save_if_due()
     model.net, model.sharpness = trainer.average, trainer.progress.sharpness
     model.history = trainer.progress.history
-    model.about["best_epoch"] = trainer.progress.best_epoch
+    model.about |= {"best_epoch": trainer.progress.best_epoch, "processes": trainer.world.size}
     if checkpoint is not None:
         checkpoint.remove()
 

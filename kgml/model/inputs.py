@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mode
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from kgml.network.network import Network
 from kgml.nn.batch import Batch, Shape
 
 _KNOTS = 48
+_TYPICAL_AT = [(place + 0.5) / 32 for place in range(32)]
 _LEAST_LOGIT = -30.0  # a BIN with many correlated columns is far surer than it has a right to be
 
 
@@ -25,29 +27,30 @@ class Inputs:
     """`schema` holds the predictors and the target. The BIN sums out any other column it has."""
 
     schema: Schema
-    commonest: tuple[int, ...]
+    typical: Mapping[str, tuple[int, ...]]  # evenly spaced quantiles of each predictor's codes
     knots: Mapping[str, tuple[float, ...]]
     network: Network | None = None
     cells: BinCells | None = None
 
     @classmethod
     def fit(cls, schema: Schema, sample: pd.DataFrame, *, piecewise: bool) -> Self:
-        commonest, knots = [], {}
+        typical, knots = {}, {}
         for name in schema.features:
             column = schema[name]
-            commonest.append(int(np.bincount(column.encode(sample[name]) + 1).argmax()))
+            codes = column.encode(sample[name])
+            typical[name] = tuple(np.quantile(codes, _TYPICAL_AT, method="nearest").tolist())
             if piecewise and isinstance(column, Numeric):
                 points = _choose_knots(column.numbers(sample[name]), column.cuts)
                 if len(points) > 2:
                     knots[name] = points
-        return cls(schema, tuple(commonest), knots)
+        return cls(schema, typical, knots)
 
     @cached_property
     def shape(self) -> Shape:
         features = self.schema.features
         return Shape(
             sizes=tuple(self.schema[name].n_states + 1 for name in features),
-            commonest=self.commonest,
+            commonest=tuple(mode(self.typical[name]) + 1 for name in features),
             knots=tuple(len(self.knots.get(name, ())) for name in features),
             n_classes=len(self.schema.classes),
         )

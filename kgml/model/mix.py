@@ -12,7 +12,7 @@ import pandas as pd
 
 from kgml.data.columns import Categorical
 from kgml.data.roles import Roles, choose_columns, open_labelled
-from kgml.data.schema import Schema, fit_categorical, fit_schema
+from kgml.data.schema import MAX_CLASSES, Schema, fit_categorical, fit_schema, fit_target
 from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.sources import OpenSource, Source, validation_share
@@ -105,10 +105,13 @@ class Mix:
     def _classes(self, more: Sequence[object]) -> Categorical:
         """Labels from later tables join the first table's classes where they nearly match one."""
         target = self.roles.target
-        classes = Categorical(target, ())
-        for labels in (*(each.labels() for each in self.sources.values()), more):
-            new = [label for label in labels if classes.code(label) < 0]
-            classes = fit_categorical(target, pd.Series([*classes.levels, *new], dtype=object))
+        real_first = sorted(self.sources.values(), key=lambda each: each.source.generated)
+        classes = fit_target(target, real_first[0].sample[target])
+        for labels in (*(each.labels() for each in real_first), more):
+            if new := [label for label in labels if classes.code(label) < 0]:
+                classes = fit_categorical(target, pd.Series([*classes.levels, *new], dtype=object))
+        if len(classes.levels) > MAX_CLASSES:
+            raise KgmlError(f"{target!r} has over {MAX_CLASSES:,} classes. Group the rare ones.")
         if len(classes.levels) < 2:
             raise KgmlError(
                 f"Every row has {target} = {classes.levels[0]!r}. Training needs two classes."

@@ -168,6 +168,8 @@ class Model:
 
     def hidden(self, frame: pd.DataFrame) -> Floats:
         """(rows, units): the deep part's last hidden layer."""
+        if "deep" not in self.design.parts:
+            raise KgmlError("This model has no deep part.")
         layers: list[torch.Tensor] = []
         deep = self.net.get_submodule("parts.deep.hidden")
         with deep.register_forward_hook(lambda _, __, layer: layers.append(layer.cpu())):
@@ -187,7 +189,7 @@ class Model:
             "about": self.about,
             "history": self.history,
             "adjusted": self.adjustment is not None,
-            "commonest": inputs.commonest,
+            "typical": inputs.typical,
             "knots": inputs.knots,
             "schema": self.schema.to_json(),
         }
@@ -209,8 +211,8 @@ class Model:
             return {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}
 
         design = Design.from_json(fields["design"])
-        knots = {name: tuple(points) for name, points in fields["knots"].items()}
-        inputs = Inputs(Schema.from_json(fields["schema"]), tuple(fields["commonest"]), knots)
+        typical, knots = ({k: tuple(v) for k, v in fields[f].items()} for f in ("typical", "knots"))
+        inputs = Inputs(Schema.from_json(fields["schema"]), typical, knots)
         if "broad" in design.parts:
             network = Network.load(Path(folder, "bin"))
             cells = BinCells.from_seen(network, under("cells/")) if under("cells/") else None

@@ -1,12 +1,16 @@
 """How each kind of weight is updated. The parts overfit at different speeds, so each has its own."""
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from kgml.nn.net import Net
 
 X = dict(
-    wide=1.0,
+    wide=5.0,
+    emb_wd=0.02,
     wide_prior=10.0,
     emb_sparse=30.0,
     wd=0.02,
@@ -31,6 +35,7 @@ class SparseAdagrad:
     def __init__(self, table: Tensor, *, rate: float, prior: float) -> None:
         self.table, self.rate = table, rate
         self.squares = torch.full((len(table),), prior, device=table.device)
+        self.state = [self.squares]
 
     def step(self, scale: float) -> None:
         assert self.table.grad is not None
@@ -48,91 +53,97 @@ class SparseAdagrad:
 
 
 class Muon:
-    def __init__(self, matrices, rate):
-        self.matrices, self.rate = matrices, rate
-        self.momenta = [torch.zeros_like(m) for m in matrices]
+    """Momentum whose singular values are evened out (Jordan et al., 2024), for hidden layers.
 
-    def step(self, scale):
-        for m, mom in zip(self.matrices, self.momenta):
-            mom.lerp_(m.grad, 1 - X["mom"])
-            x = m.grad.lerp(mom, X["mom"]).bfloat16()
-            tall = x.shape[0] > x.shape[1]
-            x = x.T if tall else x
-            x = x / x.norm().clamp(min=1e-7)
-            for _ in range(int(X["ns"])):
-                a = x @ x.T
-                x = torch.addmm(x, torch.addmm(a, a, a, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            x = x.T if tall else x
-            m.mul_(1 - self.rate * scale * X["muon_wd"]).add_(
-                x, alpha=-self.rate * scale * 0.2 * max(m.shape) ** 0.5
-            )
+    torch.optim.Muon always works in bfloat16, which is very slow on most CPUs.
+    """
+
+    def __init__(self, matrix: Tensor, *, rate: float, half: bool) -> None:
+        self.matrix, self.rate = matrix, rate
+        self.dtype = torch.bfloat16 if half else torch.float32
+        self.momentum = torch.zeros_like(matrix)
+        self.state = [self.momentum]
+
+    def step(self, scale: float) -> None:
+        matrix, rate = self.matrix, self.rate * scale
+        assert matrix.grad is not None
+        self.momentum.lerp_(matrix.grad, 1 - X["mom"])
+        update = matrix.grad.lerp_(self.momentum, X["mom"])
+        update = update.div_(update.norm().clamp(min=1e-7)).to(self.dtype)
+        tall = matrix.shape[0] > matrix.shape[1]
+        update = update.T if tall else update
+        for _ in range(X["ns"]):  # Newton-Schulz iterations
+            gram = update @ update.T
+            polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+            update = torch.addmm(update, polynomial, update, beta=3.4445)
+        # The factor gives a step the size of Adam's, so that both share a learning rate.
+        size = 0.2 * max(matrix.shape) ** 0.5
+        matrix.mul_(1 - rate * X["muon_wd"]).add_(update.T if tall else update, alpha=-rate * size)
+
+
+class AdamW:
+    """PyTorch's fused kernel, without torch.optim.AdamW, whose first use costs seconds."""
+
+    def __init__(self, weights: list[Tensor], *, rate: float, decay: float) -> None:
+        self.weights, self.rate, self.decay = weights, rate, decay
+        self.means = [torch.zeros_like(each) for each in weights]
+        self.squares = [torch.zeros_like(each) for each in weights]
+        self.steps = [each.new_zeros(()) for each in weights]
+        self.state = [*self.means, *self.squares, *self.steps]
+
+    def step(self, scale: float) -> None:
+        gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights]
+        adamw(
+            *(self.weights, gradients, self.means, self.squares, [], self.steps),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.98,
+            lr=self.rate * scale,
+            weight_decay=self.decay,
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 class Optimizer:
-    """Expects the gradient of a loss summed over the batch."""
+    """A rule for each trainable weight. Expects the gradient of a loss summed over the batch."""
 
-    def __init__(self, net: Net, *, learning_rate: float) -> None:
-        self.sparse: dict[str, SparseAdagrad] = {}
-        groups = []
-        mats = []
-        for path, module in net.named_modules():
-            for name, weights in module.named_parameters(recurse=False):
-                if not weights.requires_grad:
-                    continue
-                if isinstance(module, nn.EmbeddingBag):
-                    self.sparse[path] = SparseAdagrad(
-                        weights, rate=learning_rate * X["wide"], prior=X["wide_prior"]
-                    )
-                elif isinstance(module, nn.Embedding) and module.sparse:
-                    self.sparse[path] = SparseAdagrad(
-                        weights, rate=learning_rate * X["emb_sparse"], prior=0.1
-                    )
-                elif (
-                    X["muon"]
-                    and ".hidden." in path
-                    and weights.ndim == 2
-                    and path.startswith("parts")
-                ):
-                    mats.append(weights)
-                else:
-                    r = (
-                        X["emb"]
-                        if path.startswith("embeddings")
-                        else X["gate"]
-                        if path.startswith("attention")
-                        else X["broad"]
-                        if name == "shift"
-                        else 1
-                    )
-                    groups.append(
-                        (r, X["wd"] if weights.ndim > 1 and name != "log_scale" else 0, weights)
-                    )
-        keys = {(r, d) for r, d, _ in groups}
-        self.adam = torch.optim.AdamW(
-            [
-                {
-                    "params": [w for a, b, w in groups if (a, b) == k],
-                    "lr": learning_rate * k[0],
-                    "base": learning_rate * k[0],
-                    "weight_decay": k[1],
-                }
-                for k in sorted(keys)
-            ],
-            betas=(0.9, 0.98),
-            fused=True,
-        )
-        self.muon = Muon(mats, learning_rate * X["muon"])
-        self.dense = mats + [w for *_, w in groups]
-        self.net = net
+    def __init__(self, net: Net, *, rate: float, half: bool) -> None:
+        self.sparse: list[Tensor] = []
+        self.dense: list[Tensor] = []
+        self._rules: list[SparseAdagrad | Muon | AdamW] = []
+        by_rate_and_decay: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        for path, weights in net.named_parameters():
+            if not weights.requires_grad:
+                continue
+            module = net.get_submodule(path.rpartition(".")[0])
+            sparse = getattr(module, "sparse", False)
+            (self.sparse if sparse else self.dense).append(weights)
+            if sparse and isinstance(module, nn.EmbeddingBag):
+                self._rules.append(
+                    SparseAdagrad(weights, rate=rate * X["wide"], prior=X["wide_prior"])
+                )
+            elif sparse:
+                self._rules.append(SparseAdagrad(weights, rate=rate * X["emb_sparse"], prior=0.1))
+            elif (
+                X["muon"] and ".hidden." in path and weights.ndim == 2 and weights.numel() <= 2**20
+            ):
+                self._rules.append(Muon(weights, rate=rate * X["muon"], half=half))
+            else:
+                speed = X["emb"] if "embeddings" in path else X["broad"] if ".broad." in path else 1
+                decay = 0 if weights.ndim == 1 else X["emb_wd"] if "embeddings" in path else X["wd"]
+                by_rate_and_decay[rate * speed, decay].append(weights)
+        self._rules += [AdamW(w, rate=r, decay=d) for (r, d), w in by_rate_and_decay.items()]
 
     @torch.no_grad()
     def step(self, scale: float) -> None:
-        for group in self.adam.param_groups:
-            group["lr"] = group["base"] * scale
-        self.adam.step()
-        self.muon.step(scale)
-        for table in self.sparse.values():
-            table.step(scale)
-            table.table.grad = None
-        for w in self.dense:
-            w.grad = None
+        """Update every weight at `scale` times its rate, and clear the gradients."""
+        for rule in self._rules:
+            rule.step(scale)
+        for weights in (*self.sparse, *self.dense):
+            weights.grad = None
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = (tensor for rule in self._rules for tensor in rule.state)
+        return {str(place): tensor for place, tensor in enumerate(tensors)}

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from kgml.errors import KgmlError, suggestion
 from kgml.model.settings import Settings
-from kgml.nn.architectures import ARCHITECTURES
+from kgml.nn.architectures import ARCHITECTURES, WITH_HIDDEN_LAYERS
 from kgml.nn.attention import AttentionForm
 from kgml.nn.batch import Shape, Sizes
 from kgml.nn.broad import BroadForm
@@ -63,7 +63,7 @@ def chosen_parts(settings: Settings) -> tuple[str, ...]:
         "k": "broad" in parts,
         "cin": "factorized" in parts,
         "embedding": embeds,
-        "hidden": embeds and not set(parts) <= {"wide", "linear", "broad", "factorized"},
+        "hidden": bool(set(parts) & WITH_HIDDEN_LAYERS),
     }
     acts["dropout"] = acts["hidden"]
     for option, possible in acts.items():

@@ -10,10 +10,9 @@ import pandas as pd
 from kgml.data.arrays import Array, Bools, Floats
 from kgml.data.columns import spelling
 from kgml.data.roles import Roles, row_weights
+from kgml.data.schema import MAX_CLASSES
 from kgml.data.table import Table, TableLike
-from kgml.errors import KgmlError
 
-MAX_CLASSES = 1000
 MAX_VALIDATION_ROWS = 50_000
 _LEAST_ROWS_TO_VALIDATE = 40
 
@@ -70,10 +69,7 @@ class OpenSource:
         for rows in self.chunks():
             seen |= dict.fromkeys(rows[self.roles.target].unique().tolist())
             if len(seen) > MAX_CLASSES:
-                raise KgmlError(
-                    f"{self.roles.target!r} in {self.table.name} has over {MAX_CLASSES:,} different "
-                    "values, and kgml predicts classes. Cut it into bands, or choose another --target."
-                )
+                break  # too many for classes, which the schema will say
         return list(seen)
 
     def validates(self, rows: pd.DataFrame) -> Bools:

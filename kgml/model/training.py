@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from kgml.errors import KgmlError
+from kgml.model.calibration import fit_gate, fit_sharpness
 from kgml.model.optimizers import Optimizer, X
 from kgml.model.plan import Schedule
-from kgml.model.scoring import fit_sharpness, run_net, weighted_loss, with_offsets
+from kgml.model.scoring import part_logits, weighted_loss, with_offsets
 from kgml.model.world import World
+from kgml.nn.attention import Gate
 from kgml.nn.batch import Batch
 from kgml.nn.net import Net
 
@@ -42,10 +44,11 @@ class Trainer:
         self, net: Net, *, schedule: Schedule, validation: Batch, world: World, seed: int
     ) -> None:
         self.net, self.schedule, self.world, self.seed = net.to(world.device), schedule, world, seed
-        self.validation = validation
-        self.optimizer = Optimizer(net, learning_rate=schedule.learning_rate)
+        self.validation = validation.to(world.device)
+        self.optimizer = Optimizer(net, rate=schedule.learning_rate, half=world.half)
         # Averaging a sparse table would touch all of its rows, so the two nets share it.
-        shared = {id(sparse.table): sparse.table for sparse in self.optimizer.sparse.values()}
+        shared: dict[int, object] = {id(table): table for table in self.optimizer.sparse}
+        shared |= {id(fitted): fitted for fitted in net.attention.buffers()}
         self.average = copy.deepcopy(net, shared)
         twins = dict(zip(net.parameters(), self.average.parameters(), strict=True))
         self._averaged: list[Tensor] = [twins[weights] for weights in self.optimizer.dense]
@@ -63,6 +66,9 @@ class Trainer:
 
         `batches(n)` starts after n batches, whose weights sum to 1 on average.
         """
+        # Once glibc has seen a large block freed, it reuses memory below that size instead of
+        # mapping fresh pages for every step's tensors, which costs a third of the step.
+        torch.empty(30 * 2**20, dtype=torch.uint8)
         stream = batches(self.progress.step)
         while not self.finished:
             self._step(next(stream))
@@ -76,10 +82,15 @@ class Trainer:
             self.net.train()
         self._seed_dropout()
         own = batch[world.own(len(batch))].to(world.device)
-        loss = weighted_loss(self.net(own).logits, own)
-        (loss * len(batch)).backward()
-        world.add_gradients(self.net.parameters())
-        self.optimizer.step(self._rate())
+        parts = self.net.part_logits(own, half=world.half)
+        objective = loss = weighted_loss(self.net.join(parts).logits, own)
+        if isinstance(self.net.attention, Gate):
+            # Each part answers for itself: on a joint loss, one that memorises starves the rest.
+            objective = torch.stack([weighted_loss(part, own) for part in parts.unbind(1)]).sum()
+        if objective.requires_grad:
+            (objective * len(batch)).backward()
+            world.add_gradients(self.net.parameters())
+            self.optimizer.step(self._rate())
         progress.step += 1
         progress.loss_sum += float(world.add_up(loss.detach()))
         if (
@@ -88,6 +99,8 @@ class Trainer:
         ):
             # The average spans a fixed share of the steps so far, however long the run turns out.
             span = X["ema"] * _AVERAGE_EVERY
+            if not self._averaged:
+                return
             with torch.no_grad():
                 torch._foreach_lerp_(
                     self._averaged, self.optimizer.dense, span / (span + progress.step)
@@ -117,7 +130,11 @@ class Trainer:
             raise KgmlError("Training diverged. Lower the learning rate.")
         sharpness, improved = 1.0, True
         if len(rows):
-            output, shares = run_net(self.average, rows), rows.weights / rows.weights.sum()
+            parts, shares = part_logits(self.average, rows), rows.weights / rows.weights.sum()
+            if isinstance(self.average.attention, Gate):
+                fit_gate(self.average.attention, parts, rows)
+            with torch.no_grad():
+                output = self.average.join(parts)
             # Judged after calibration, or a model that is merely too sure would be stopped early.
             sharpness = fit_sharpness(output.logits, rows)
             logits = sharpness * output.logits

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, distributed
@@ -35,6 +36,13 @@ class World:
     device: torch.device
     rank: int = 0
     size: int = 1
+
+    @cached_property
+    def half(self) -> bool:
+        """Whether the device multiplies bfloat16 natively, which is then several times faster."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cpu._is_avx512_bf16_supported()
 
     def own(self, n_rows: int) -> slice:
         """This process's rows of a batch."""

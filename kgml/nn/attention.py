@@ -7,28 +7,34 @@ import torch
 from torch import Tensor, nn
 
 AttentionForm: TypeAlias = Literal["gate", "eq8", "none"]
-_GATE_UNITS = 16
 
 
 class Gate(nn.Module):
-    """A softmax over the parts for each row, read from their own outputs.
+    """A softmax over the parts for each row, read from how sure each part is of that row.
 
-    Departure from the paper, whose Eq. 8 has the same weights for every row, and a ReLU that
-    can shut for good and leave the majority class.
+    Departure from the paper, whose Eq. 8 has the same weights for every row, and a ReLU that can
+    shut for good. Training rows would also teach it to trust whichever part memorises them, so
+    its weights are buffers, which are fitted on held-out rows.
     """
+
+    sharpness: Tensor  # (P,) calibrates each part on its own
+    weights: Tensor  # (P, 1 + P): a bias, then a weight on each part's sureness
 
     def __init__(self, *, n_parts: int, n_classes: int) -> None:
         super().__init__()
-        self.log_scale = nn.Parameter(torch.zeros(n_parts, 1))
-        self.hidden = nn.Linear(n_parts * n_classes, _GATE_UNITS)
-        self.scores = nn.Linear(_GATE_UNITS, n_parts)
-        nn.init.zeros_(self.scores.weight)
-        nn.init.zeros_(self.scores.bias)
+        self.register_buffer("sharpness", torch.ones(n_parts))
+        self.register_buffer("weights", torch.zeros(n_parts, 1 + n_parts))
+
+    def read(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Calibrated logits (B, P, C), and what the weights apply to (B, 1 + P)."""
+        calibrated = (logits - logits.mean(dim=2, keepdim=True)) * self.sharpness[:, None]
+        sureness = calibrated.softmax(dim=2).square().sum(dim=2)
+        return calibrated, nn.functional.pad(2 * sureness - 1, (1, 0), value=1.0)
 
     def forward(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = (logits - logits.mean(dim=2, keepdim=True)) * self.log_scale.exp()
-        attention = self.scores(self.hidden(scaled.detach().flatten(1)).tanh()).softmax(dim=1)
-        return scaled * (logits.shape[1] * attention[..., None]), attention
+        calibrated, signs = self.read(logits)
+        attention = (signs @ self.weights.T).softmax(dim=1)
+        return calibrated * attention[..., None], attention
 
 
 class Equation8(nn.Module):

@@ -1,6 +1,7 @@
 """The factorized part: the compressed interaction network (CIN) of Lian et al. (2018), Eq. 4."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,16 +24,45 @@ class Factorized(nn.Module):
 
     def forward(self, batch: Batch, embedded: Tensor) -> Tensor:
         """(B, p, d) embeddings to (B, C) logits."""
-        # With rows innermost, (maps, d, B), every product below runs over contiguous memory.
-        first = embedded.permute(1, 2, 0).contiguous()
+        n_rows, n_columns, size = embedded.shape
+        # With rows innermost, every product in a layer runs over contiguous memory.
+        first = embedded.permute(1, 2, 0).reshape(n_columns, size * n_rows)
         maps, pooled = first, []
         *inner, last = self.filters
         for filters in inner:
-            mixed = filters.transpose(1, 2).flatten(0, 1) @ maps.flatten(1)
-            maps = (mixed.view(len(filters), *first.shape) * first).sum(dim=1)
-            pooled.append(maps.sum(dim=1).T)
+            maps = _Layer.apply(filters, maps, first)
+            pooled.append(maps.view(len(maps), size, n_rows).sum(dim=1).T)
         # The last layer is only ever pooled, so sum over d before its filters, not after.
-        products = torch.bmm(maps.permute(2, 0, 1).contiguous(), embedded.transpose(1, 2))
+        by_row = maps.view(len(maps), size, n_rows).permute(2, 0, 1).contiguous()
+        products = torch.bmm(by_row, embedded.transpose(1, 2))
         pooled.append(products.flatten(1) @ last.flatten(1).T)
         logits: Tensor = self.output(torch.cat(pooled, dim=1))
         return logits
+
+
+class _Layer(torch.autograd.Function):
+    """Filters (H, I, p), maps (I, N) and first (p, N) to maps (H, N).
+
+    Autograd would fill five tensors of H * p * N numbers, where this fills two, in half the time.
+    """
+
+    @staticmethod
+    def forward(context: Any, filters: Tensor, maps: Tensor, first: Tensor) -> Tensor:
+        flat, first = filters.transpose(1, 2).flatten(0, 1), first.contiguous()
+        product = flat @ maps  # in bfloat16 under autocast
+        mixed = product.to(first.dtype).view(len(filters), *first.shape)
+        context.save_for_backward(flat.to(product.dtype), maps.to(product.dtype), first, mixed)
+        summed = first.new_zeros(len(filters), first.shape[1])
+        for term, column in zip(mixed.unbind(1), first, strict=True):
+            summed.addcmul_(term, column)
+        return summed
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        flat, maps, first, mixed = context.saved_tensors
+        upstream, of_first = gradients[0].contiguous(), torch.zeros_like(first)
+        for term, row in zip(mixed, upstream, strict=True):
+            of_first.addcmul_(term, row)
+        of_mixed = (upstream[:, None] * first).flatten(0, 1).to(flat.dtype)
+        of_filters = (of_mixed @ maps.T).view(len(mixed), len(first), -1).transpose(1, 2)
+        return of_filters.to(first.dtype), (flat.T @ of_mixed).to(first.dtype), of_first

@@ -40,10 +40,17 @@ class Net(nn.Module):
         self.embeddings = Embeddings(shape=shape, size=sizes.embedding) if needed else None
         self.attention = ATTENTION[attention](n_parts=len(parts), n_classes=shape.n_classes)
 
-    def forward(self, batch: Batch) -> Output:
+    def part_logits(self, batch: Batch, *, half: bool = False) -> Tensor:
+        """(B, P, C). With `half`, the parts multiply their matrices in bfloat16."""
         embedded = None if self.embeddings is None else self.embeddings(batch)
-        logits = torch.stack([part(batch, embedded) for part in self.parts.values()], dim=1)
-        return Output(*self.attention(logits))
+        with torch.autocast(batch.codes.device.type, torch.bfloat16, enabled=half):
+            return torch.stack([part(batch, embedded).float() for part in self.parts.values()], 1)
+
+    def join(self, part_logits: Tensor) -> Output:
+        return Output(*self.attention(part_logits))
+
+    def forward(self, batch: Batch) -> Output:
+        return self.join(self.part_logits(batch))
 
     def freeze(self, name: str) -> None:
         """Fix what a part computes, which includes the embeddings if it reads them."""

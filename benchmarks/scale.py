@@ -1,0 +1,38 @@
+"""Time and peak memory of `kgml train --epochs 1` on 1 and 10 million synthetic Criteo-shaped rows.
+
+python benchmarks/scale.py SCRATCH_FOLDER    # needs about 5 GB of disk
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from ctr_data import write_parts
+
+
+def measure(*words: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes of one command."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "kgml.cli", *map(str, words)]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    print("| Rows | Seconds | Ratio | Peak GB |\n| --- | --- | --- | --- |")
+    first = None
+    for n in (1_000_000, 10_000_000):
+        write_parts(folder / str(n), n)
+        words = ["--target", "click", "--epochs", 1, "--out", folder / f"model-{n}"]
+        seconds, peak = measure("train", folder / str(n), *words)
+        first = first or seconds
+        print(f"| {n:,} | {seconds:.0f} | {seconds / first:.1f} | {peak:.2f} |", flush=True)
