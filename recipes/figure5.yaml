@@ -1,0 +1,9 @@
+title: Training time of WBDF and xDeepFM
+protocol: two-fold
+repeats: 5
+tables: [criteo, avazu, higgs, susy, kdd99, nsl_kdd, pokerhand-4, pokerhand-6, poker, covtype,
+         localization, adult]
+models:
+  WBDF: {architecture: wbdf}
+  xDeepFM: {architecture: xdeepfm}
+metrics: [seconds]
