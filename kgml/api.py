@@ -5,8 +5,7 @@ from pathlib import Path
 
 from kgml.bias.removal import make_biased
 from kgml.correction import correcting, result
-from kgml.correction.diagnosing import diagnose
-from kgml.correction.gathering import Tables
+from kgml.correction.diagnosing import Tables, diagnose
 from kgml.data.roles import Roles
 from kgml.data.table import TableLike
 from kgml.knowledge.exporting import export

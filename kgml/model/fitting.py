@@ -89,7 +89,7 @@ def train(
             folder=Path(scratch),
             seed=seed,
         )
-        schedule = plan_schedule(settings, model.inputs.shape, mix.epoch_rows(rows.lengths))
+        schedule = plan_schedule(settings, mix.epoch_rows(rows.lengths))
         model.about = _about(mix, rows, settings, seed) | {"schedule": asdict(schedule)}
         model.trained_rows = model.trained_rows.plus(rows.trained_rows.hashes)
         for part in settings.freeze:

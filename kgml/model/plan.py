@@ -14,6 +14,8 @@ from kgml.nn.broad import BroadForm
 
 T = TypeVar("T")
 
+_ROW_BUDGET = 3_000_000  # rows shown in all; a larger table needs fewer passes
+
 
 @dataclass(frozen=True)
 class Design:
@@ -99,7 +101,7 @@ def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
     sizes = Sizes(
         embedding=_given(settings.embedding, 8),
         hidden=_given(settings.hidden, (256 if large else 128,) * 3),
-        cin=_given(settings.cin, (16 if shape.n_columns <= 20 else 4,) * 3),
+        cin=_given(settings.cin, (8 if shape.n_columns <= 20 else 4,) * 3),
         dropout=_given(settings.dropout, 0.0 if large else 0.1),
     )
     attends = ARCHITECTURES[settings.architecture].attends
@@ -111,14 +113,15 @@ def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
     )
 
 
-def plan_schedule(settings: Settings, shape: Shape, n_rows: int) -> Schedule:
+def plan_schedule(settings: Settings, n_rows: int) -> Schedule:
     """`n_rows` is the length of an epoch."""
     batch_size = _given(settings.batch_size, int(min(max(2 * math.sqrt(n_rows), 32), 1024)))
+    steps_per_epoch = math.ceil(n_rows / batch_size)
     return Schedule(
         batch_size=batch_size,
-        steps_per_epoch=math.ceil(n_rows / batch_size),
-        epochs=_given(settings.epochs, 60),
-        patience=_given(settings.patience, 4),
+        steps_per_epoch=steps_per_epoch,
+        epochs=_given(settings.epochs, min(max(round(_ROW_BUDGET / n_rows), 2), 40)),
+        patience=_given(settings.patience, max(3, math.ceil(100 / steps_per_epoch))),
         learning_rate=_given(settings.learning_rate, 3e-3),
     )
 
