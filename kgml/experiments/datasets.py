@@ -116,8 +116,9 @@ class Public:
         if not self.columns or file_format(path) != "delimited":
             return open_table(path)
         with open_bytes(path) as stream:
-            if self.target.encode() in stream.readline(1 << 16).lower().replace(b"\0", b""):
-                return open_table(path)
+            top = stream.read(1 << 14).lower().replace(b"\0", b"")
+        if self.target.encode() in top:  # a header, since no published row holds that word
+            return open_table(path)
         try:
             table = open_table(path, ReadOptions(header=False, columns=self.columns))
             table.column(self.target)

@@ -87,7 +87,7 @@ def test_a_tidy_copy_comes_first_and_the_whole_before_a_sample(tmp_path):
     write(tmp_path / "dac_sample.txt", [row] * 3)
     write(tmp_path / "criteo" / "train.txt", [row] * 9)
     assert load("criteo", tmp_path).table.n_rows == 9
-    write(tmp_path / "a" / "b" / "Criteo.csv", ["Label;I1;C1", "0;1;07", "1;2;08"])
+    write(tmp_path / "a" / "b" / "Criteo.csv", ["Clicks", "Label;I1;C1", "0;1;07", "1;2;08"])
     assert load("criteo", tmp_path).table.frame()["C1"].tolist() == ["07", "08"]
 
 
