@@ -23,7 +23,7 @@ def spelling(value: object) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold().removesuffix(".")
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
 
 
 def loose(text: str) -> str:

@@ -77,6 +77,8 @@ FORMS = {
     "trailing minus": CLEAN.replace("-3.5", "3.5-"),
     "units": f"{HEADER}\n,years,EUR,\n{BODY}",
     "total": CLEAN + "Total,,1001251.25,\n",
+    "footnote": CLEAN + "\nSource: the survey, 2024\n",
+    "padded footnotes": CLEAN + "Total,,1001251.25,\nNote: rounded,,,\n* estimated,,,\n",
     "title": "Pay survey, spring\n\n" + CLEAN,
     "padded title": "Pay survey,,,\nExported,2024-05-01,,\n,,,\n" + CLEAN,
     "comment": "# city, age, pay, and label\n" + CLEAN,

@@ -170,3 +170,8 @@ def test_what_is_no_table_is_refused():
         open_table([1, 2])
     with pytest.raises(KgmlError, match="'a' holds lists"):
         open_table(pd.DataFrame({"a": [[1], [2]]}))
+
+
+def test_a_late_fraction_among_grouped_integers_is_kept(tmp_path, small_chunks):
+    (tmp_path / "rows.csv").write_text("a;b\n" + "x;1,000,000\n" * 40 + "x;2.5\n")
+    assert open_table(tmp_path / "rows.csv").frame()["b"].sum() == 40_000_002.5

@@ -97,7 +97,7 @@ class ColumnSurvey:
 
     def _add_numbers(self, numbers: pa.Array, plain: bool) -> None:
         self.distinct_numbers = max(self.distinct_numbers, len(numbers))
-        if plain and "," in self.misfits:
+        if plain and "," in self.misfits and "." in self.marks:
             return  # decimals with a point, and nothing more to learn
         self.codes = self.codes or _any(numbers, _CODE)
         self.scaled = self.scaled or _any(numbers, "[eE%fF]")

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from kgml.data.formats.cells import is_number
 from kgml.data.formats.grid import GridFile, as_tables
-from kgml.data.formats.layout import HEAD_ROWS, Record, find_layout, usual_width
+from kgml.data.formats.layout import HEAD_ROWS, Record, find_layout, is_footnote, usual_width
 from kgml.data.formats.streams import find_encoding, open_text
 from kgml.data.options import DELIMITERS, ReadOptions
 from kgml.errors import KgmlError
@@ -87,7 +87,7 @@ class DelimitedFile(GridFile):
             if (table := self._regular(block)) is not None:
                 yield table
             else:
-                rows = map(self._checked, self._records(block, skip))
+                rows = filter(None, map(self._checked, self._records(block, skip)))
                 yield from as_tables(rows, self.layout.width)
 
     def _regular(self, block: str) -> pa.Table | None:
@@ -114,9 +114,13 @@ class DelimitedFile(GridFile):
         return table
 
     def _checked(self, record: Record) -> list[str]:
+        """The row at the table's width, or no cells for a footnote."""
         cells, width, needed = record.cells, self.layout.width, self.layout.used[-1] + 1
         if len(cells) < needed or any(cells[width:]):
             shown = self.delimiter.join(cells)
+            if is_footnote(cells):
+                self._note(f"passed over the note on line {record.line}: {shown[:60]!r}.")
+                return []
             fix = (
                 f"Put quotes around any cell that holds {self.delimiter!r}."
                 if len(cells) > width

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgml.data.formats.cells import ColumnSurvey
-from kgml.data.formats.layout import Layout
+from kgml.data.formats.layout import Layout, is_footnote
 from kgml.data.formats.source import Reading, chunk_rows, regroup, require_numbers, to_frame
 from kgml.data.formats.streams import checksum_of
 from kgml.data.options import ReadOptions
@@ -46,12 +46,18 @@ class GridFile(ABC):
             return iter(self._kept)
         size = chunk_rows(self.width)
         chunks = enumerate(regroup(map(self._tidy, self._cells()), size))
-        return (rows if i or len(rows) == size else self._without_total(rows) for i, rows in chunks)
+        return (
+            rows if i or len(rows) == size else self._without_footer(rows) for i, rows in chunks
+        )
 
-    def _without_total(self, rows: pa.Table) -> pa.Table:
-        """Drop the last row of a small table if it says "Total" and is the sum of the others."""
-        last = (column[-1].as_py().strip(" :").casefold() for column in rows.columns)
-        if next(filter(None, last), "") not in _TOTALS:
+    def _without_footer(self, rows: pa.Table) -> pa.Table:
+        """A small table without its footnotes, or a last "Total" that is the sum of the others."""
+        last = [column[-1].as_py().strip() for column in rows.columns]
+        while len(rows) > 1 and len(last) > 1 and is_footnote(last) and not any(last[1:]):
+            self._note(f"passed over the note {last[0][:60]!r}.")
+            rows = rows[:-1]
+            last = [column[-1].as_py().strip() for column in rows.columns]
+        if next(filter(None, last)).strip(" :").casefold() not in _TOTALS:
             return rows
         for cells in rows.columns:
             survey = ColumnSurvey(self.options.missing)

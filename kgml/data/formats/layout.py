@@ -1,6 +1,7 @@
 """Where the table starts among a file's first rows, and what its columns are called."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from kgml.data.formats.cells import is_number
-from kgml.data.markers import NOT_A_NUMBER, unescape_formulas
+from kgml.data.markers import MISSING_MARKERS, NOT_A_NUMBER, unescape_formulas
 from kgml.data.options import ReadOptions
 from kgml.errors import KgmlError
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 HEAD_ROWS = 1000
 MAX_COLUMNS = 10_000
+_FOOTNOTE = re.compile(r"[#*] |©|(?i:sources?|notes?) ?:")
 
 
 class Record(NamedTuple):
@@ -35,6 +37,10 @@ class Layout:
 def numbered(position: int) -> str:
     """The name of a column that has none."""
     return f"c{position + 1}"
+
+
+def is_footnote(cells: Sequence[str]) -> bool:
+    return bool(_FOOTNOTE.match(cells[0]))
 
 
 def check_width(source: str, width: int) -> None:
@@ -140,7 +146,7 @@ def _is_names(cells: list[str], body: Sequence[Record]) -> bool:
 
 def _is_units(cells: list[str], body: Sequence[Record]) -> bool:
     """Words stand above most columns of numbers, and nothing above any other column."""
-    filled = {i for i, cell in enumerate(cells) if cell not in NOT_A_NUMBER}
+    filled = {i for i, cell in enumerate(cells) if cell not in MISSING_MARKERS}
     numeric = set(_numeric_positions(body, len(cells)))
     only_there = filled <= numeric < set(range(len(cells))) and 2 * len(filled) > len(numeric)
     return only_there and not any(is_number(cells[i]) for i in filled)
