@@ -42,6 +42,10 @@ def command(
         str | None,
         typer.Option(metavar="COL", help="Rows that share this value count as one in intervals."),
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write an HTML report, with its numbers as JSON beside."),
+    ] = None,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
@@ -61,8 +65,12 @@ def command(
         group = group or table.find(here.file.roles.get("group", ""))
 
     from kgml.experiments.study_comparison import compare_models
+    from kgml.experiments.study_report import check_report_path, write_evaluation_report
     from kgml.model.evaluation import evaluate
     from kgml.model.model import Model
+
+    if report is not None:
+        check_report_path(report, here)
 
     @functools.cache
     def judge(path: Path) -> "Evaluation":
@@ -72,15 +80,19 @@ def command(
 
     evaluation = judge(folder)
     comparison = compare_models(here, judge) if isinstance(here, Study) and not model else None
+    if report is not None:
+        write_evaluation_report(report, here, folder, table, judge, by=by or (), seed=seed)
     if as_json:
         beside = {} if comparison is None else comparison.to_json()
-        print_json(evaluation.to_json() | {"model": folder} | beside)
+        print_json(evaluation.to_json() | {"model": folder, "report": report} | beside)
         return
     weighted = f", weighted by {weight}" if weight else ""
     say(f"{folder} on {table.name}: {evaluation.metrics.rows:,} rows{weighted}\n")
     _show(evaluation)
     if comparison is not None:
         _show_side_by_side(comparison)
+    if report is not None:
+        say(f"\nWrote {report}.")
 
 
 def _show(evaluation: "Evaluation") -> None:
@@ -97,19 +109,19 @@ def _show(evaluation: "Evaluation") -> None:
         rows = []
         for level, metrics in levels.items():
             found = metrics.estimates()
-            rows.append([level, f"{metrics.rows:,}", *figures(metrics)])
+            rows.append([level, f"{metrics.rows:,}", *_figures(metrics)])
             rows.append(["", "", *(_interval(found[k], form) for k, (_, form) in METRICS.items())])
-        print_table([column, "Rows", *headings()], rows)
+        print_table([column, "Rows", *_headings()], rows)
 
 
 def _show_side_by_side(comparison: "Comparison") -> None:
     if len(comparison.evaluations) > 1:
-        rows = [[name, *figures(found.metrics)] for name, found in comparison.evaluations.items()]
+        rows = [[name, *_figures(found.metrics)] for name, found in comparison.evaluations.items()]
         for row in rows if comparison.lifts else ():
             lift = comparison.lifts.get(row[0])
             row.append("" if lift is None else f"{lift.value:+.2%} ({_interval(lift, '+.2%')})")
         say()
-        print_table(["Model", *headings(), *["Lift"] * bool(comparison.lifts)], rows)
+        print_table(["Model", *_headings(), *["Lift"] * bool(comparison.lifts)], rows)
     if comparison.lifts:
         say("\nLift is the gain in accuracy, as a share of that of the model of `biased` alone.")
     if comparison.missing:
@@ -118,11 +130,11 @@ def _show_side_by_side(comparison: "Comparison") -> None:
             say(f"  {line}")
 
 
-def headings() -> list[str]:
+def _headings() -> list[str]:
     return [name for name, _ in METRICS.values()]
 
 
-def figures(metrics: "Metrics") -> list[str]:
+def _figures(metrics: "Metrics") -> list[str]:
     estimates = metrics.estimates()
     return [_figure(estimates[key].value, form) for key, (_, form) in METRICS.items()]
 

@@ -74,7 +74,7 @@ class ReaderFlags:
     """What settles a file that kgml cannot read unaided."""
 
     delimiter: Annotated[
-        str | None, _reading("--delimiter", "CHAR", "What separates cells; also 'tab' or 'space'.")
+        str | None, _reading("--delimiter", "CHAR", "One character, or tab, space and so on.")
     ] = None
     header: Annotated[
         bool | None, _reading("--header/--no-header", None, "Whether the first row holds names.")

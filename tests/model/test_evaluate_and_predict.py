@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as oracle
 
+from kgml.data.columns import spelling
 from kgml.data.table import Table
 from kgml.errors import KgmlError
 from kgml.model import scores
@@ -166,9 +167,9 @@ def test_reasons_follow_the_scores_and_name_the_rows_own_values(saved, fresh):
     saved("predict", "new.csv", "--model", "model", "--reasons", 1, "--out", "s.csv")
     written = pd.read_csv("s.csv")
     assert list(written) == ["prediction", "p_no", "p_yes", "reason_1", "reason_1_effect"]
-    for reason, income in zip(written["reason_1"], rows["income"], strict=True):
-        assert "income" in reason
-        assert f"{income:g}" in reason
+    for reason, (_, row) in zip(written["reason_1"], rows.iterrows(), strict=True):
+        column, value = reason.split(" = ")
+        assert value == spelling(row[column])
 
 
 def test_a_threshold_is_on_the_rarer_class(saved, fresh):

@@ -1,0 +1,115 @@
+"""`kgml demo`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kgml.errors import KgmlError
+
+from .options import Json, Seed
+from .output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from kgml.experiments.demo import DefaultRates, Standing
+
+LOANS_ALONE, MIX, CORRECTED = "loan book alone", "with generated rows", "corrected"
+
+STORY = """\
+A synthetic lender approved {loans:,} of {applicants:,} applicants, and knows only their outcomes.
+It turned down most low credit scores, and most of the self-employed who would have defaulted."""
+MAIN_JOB = """
+1. Given {reference:,} unbiased rows: learn a Bayesian network, generate rows, train on the mix.
+   Before and after, on {holdout:,} new applicants:
+"""
+CORRECTION = """
+2. Given only an audit of {audit} unbiased rows: `kgml correct`.
+"""
+
+
+def command(
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep the tables, model and report in a new folder."),
+    ] = None,
+    data_only: Annotated[
+        bool, typer.Option("--data-only", help="Only write the tables, to try the commands on.")
+    ] = False,
+    rows: Annotated[
+        int, typer.Option(min=1000, max=1_000_000, metavar="N", help="Past applicants.")
+    ] = 20_000,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Correct a synthetic lender's biased loan book, and show the difference. No download.
+
+    Example: kgml demo --out lending
+    """
+    from kgml.experiments.demo_data import draw_lending
+
+    if data_only and out is None:
+        raise KgmlError("--data-only needs --out FOLDER, to write the tables to.")
+    if out is not None and (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+        raise KgmlError(f"{out} exists already. Name a new folder with --out.")
+
+    tell = say if not as_json else lambda text: None
+    lending = draw_lending(rows, seed)
+    sizes = {name: len(table) for name, table in vars(lending).items()}
+    tell(STORY.format(loans=sizes["loans"], applicants=rows))
+    if out is not None:
+        lending.write(out)
+    if data_only:
+        tell(f"\nWrote {', '.join(f'{name}.csv' for name in sizes)} to {out}.")
+        if as_json:
+            print_json({"rows": sizes, "out": out})
+        return
+
+    from kgml.experiments import demo
+
+    tell(MAIN_JOB.format(**sizes))
+    truth = demo.true_rates(lending)
+    standings = {
+        LOANS_ALONE: demo.standing(demo.train_on_loans(lending, seed), lending),
+        MIX: demo.standing(demo.train_on_mix(lending, seed), lending),
+    }
+    if not as_json:
+        _show(standings, truth)
+
+    tell(CORRECTION.format(**sizes))
+    correction = demo.correct_with_audit(lending, seed)
+    standings[CORRECTED] = demo.standing(correction.model, lending)
+    if out is not None:
+        correction.save(out / "model")
+    if as_json:
+        models = {n: s.metrics.to_json() | asdict(s.expects) for n, s in standings.items()}
+        verdict = correction.verdict.word
+        print_json({"verdict": verdict, "models": models, "truth": asdict(truth), "rows": sizes})
+        return
+    for finding in correction.diagnosis.findings:
+        say(finding.sentence)
+    say()
+    _show({name: standings[name] for name in (LOANS_ALONE, CORRECTED)}, truth)
+    say(f"\nVerdict: {correction.verdict.word}. {correction.verdict.sentence}")
+    if out is not None:
+        say(f"\nThe tables and the model are in {out}. Open {out / 'model' / 'report.html'}.")
+
+
+def _show(standings: "dict[str, Standing]", truth: "DefaultRates") -> None:
+    def rates(found: "DefaultRates") -> list[str]:
+        return [f"{found.everyone:.1%}", f"{found.self_employed:.1%}"]
+
+    rows = [
+        [
+            name,
+            f"{standing.metrics.accuracy.value:.1%}",
+            f"{standing.metrics.auc.value:.3f}",
+            f"{standing.metrics.log_loss.value:.3f}",
+            *rates(standing.expects),
+        ]
+        for name, standing in standings.items()
+    ]
+    print_table(
+        ["Model", "Accuracy", "AUC", "Log loss", "Default rate", "Self-employed"],
+        [*rows, ["(what happened)", "", "", "", *rates(truth)]],
+    )
