@@ -1,6 +1,7 @@
 """`kgml learn`."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -81,7 +82,7 @@ def command(
     if biased is None and in_study:
         biased = {"reference": False, "biased": True}.get(data or "")
     tables = [here.table_path(name) for name in [*filter(None, [data]), *(marginals or ())]]
-    check_options(options, [*tables, *filter(None, [spec])])
+    check_options(replace(options, encoding=None) if spec else options, tables)
     opened = None if spec is None else open_spec(here.use(spec), options.encoding)
     given = roles.given()
     if opened is not None and opened.target is not None and not in_study:

@@ -121,10 +121,8 @@ def bins_within(column: Numeric, band: Band) -> Bools | None:
 
 
 def spread(low: float, high: float, decimals: int | None) -> list[float]:
-    """Numbers that lie evenly in [low, high); only the finite end of an open range."""
+    """Numbers that lie evenly in [low, high)."""
     step = 10.0 ** -(6 if decimals is None else decimals)
-    if math.isinf(low) or math.isinf(high):
-        return [low] if math.isfinite(low) else [high - step] if math.isfinite(high) else []
     n_steps = max(1, round((high - low) / step))
     places = np.unique(np.linspace(0, n_steps - 1, min(n_steps, _SPREAD_POINTS)).round())
     numbers = low + places * step

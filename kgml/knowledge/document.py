@@ -75,7 +75,7 @@ def parse(text: str, faults: Faults) -> Item:
     anchors: dict[str, Item] = {}
     try:
         for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            line = event.start_mark.line + 1
+            line = _line(event)
             if isinstance(event, yaml.ScalarEvent):
                 item = Item(event.value, line)
             elif isinstance(event, yaml.AliasEvent):
@@ -107,8 +107,12 @@ def parse(text: str, faults: Faults) -> Item:
     return documents[0] if documents else Item({}, 1)
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _collect(start: Any, parts: list[Item], faults: Faults) -> Item:
-    line, size = start.start_mark.line + 1, 1 + sum(part.size for part in parts)
+    line, size = _line(start), 1 + sum(part.size for part in parts)
     if size > MAX_ITEMS:
         raise FaultError(line, f"This holds more than the limit of {MAX_ITEMS:,} items.")
     if isinstance(start, yaml.SequenceStartEvent):

@@ -55,7 +55,7 @@ def _layout(network: Network) -> dict[str, tuple[float, float]]:
 def draw(network: Network) -> "Figure":
     """The graph, parents above children. Edges from the target are faint, as they are so many."""
     from matplotlib.figure import Figure
-    from matplotlib.patches import FancyArrowPatch
+    from matplotlib.patches import FancyArrowPatch, Rectangle
 
     places = _layout(network)
     xs, ys = zip(*places.values(), strict=True)
@@ -69,17 +69,12 @@ def draw(network: Network) -> "Figure":
     boxes = {}
     for node, (x, y) in places.items():
         colour = _TARGET if node == network.schema.target else _NODE
-        boxes[node] = axes.text(
-            x,
-            y,
-            textwrap.fill(node, 18, max_lines=3, placeholder="..."),
-            ha="center",
-            va="center",
-            fontsize=9 * scale,
-            parse_math=False,
-            bbox={"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": _EDGE},
-        )
-    figure.draw_without_rendering()  # settles the boxes' sizes, where the arrows end
+        lines = textwrap.wrap(node, 18, max_lines=3, placeholder="...") or [""]
+        wide, tall = 0.08 + 0.043 * max(map(len, lines)), 0.14 + 0.18 * len(lines)
+        box = Rectangle((x - wide / 2, y - tall / 2), wide, tall, fc=colour, ec=_EDGE, zorder=3)
+        boxes[node] = axes.add_patch(box)
+        text = "\n".join(lines)
+        axes.text(x, y, text, ha="center", va="center", size=9 * scale, parse_math=False, zorder=4)
     for node, parents in network.parents.items():
         for parent in parents:
             (x0, y0), (x1, y1) = places[parent], places[node]
@@ -88,8 +83,8 @@ def draw(network: Network) -> "Figure":
             arrow = FancyArrowPatch(
                 (x0, y0),
                 (x1, y1),
-                patchA=boxes[parent].get_bbox_patch(),
-                patchB=boxes[node].get_bbox_patch(),
+                patchA=boxes[parent],
+                patchB=boxes[node],
                 arrowstyle="-|>",
                 connectionstyle=f"arc3,rad={bend}",
                 mutation_scale=11 * scale,

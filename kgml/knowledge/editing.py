@@ -110,11 +110,12 @@ class Draft:
             )
         axes = {name: self.tables[name].n_states for name in (*names, table.node)}
         states = dict.fromkeys(table.parents, np.array([UNKNOWN])) | grid(axes)
-        alive = np.broadcast_to(table.unnormalised(states), tuple(axes.values())).any(axis=-1)
+        weights = np.broadcast_to(table.unnormalised(states), tuple(axes.values()))
+        alive = np.asarray(weights.any(axis=-1))
         if alive.all():
             return None
         for axis in reversed(range(len(names))):
             if (alive.any(axis=axis) == alive.all(axis=axis)).all():
-                alive = alive.any(axis=axis)
+                alive = np.asarray(alive.any(axis=axis))
                 del names[axis]
         return Tilt(tuple(names), np.asarray(alive, dtype=np.float64))

@@ -61,7 +61,7 @@ def learn(
         seed: Chooses the rows that bins, graph and smoothing are judged on.
     """
     check_search(structure, k)
-    opened = open_spec(spec, options and options.encoding)
+    opened = open_spec(spec, (options or ReadOptions()).encoding)
     if isinstance(marginals, str | os.PathLike | pd.DataFrame | Table):
         marginals = [marginals]
     target = opened.target if target is None else target
@@ -86,7 +86,7 @@ def learn(
         )
     else:
         knowledge = read_knowledge(None, opened, marginals, options)
-        network = _from_knowledge(knowledge, roles and roles.target, opened.network)
+        network = _from_knowledge(knowledge, roles.target if roles else None, opened.network)
     return _adjusted(network, knowledge)
 
 

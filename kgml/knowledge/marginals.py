@@ -14,7 +14,7 @@ from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric, spelling
 from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
-from kgml.knowledge.bands import BAND_EXAMPLES, left_edges, parse_band, spread
+from kgml.knowledge.bands import BAND_EXAMPLES, left_edges, parse_band, snap, spread
 from kgml.knowledge.faults import FaultError, Faults
 from kgml.knowledge.states import categorical, with_cuts, with_levels, with_values
 
@@ -97,7 +97,9 @@ def read_marginal(
     amounts = [name for name in amounts if name not in known] or amounts[-1:]
     keys = [name for name in table.columns if name not in amounts]
     strange = [name for name in keys if name not in known]
-    across = _column_with_levels(strange, known)
+    across = _column_with_levels(
+        table.name, strange, [c for n, c in known.items() if n not in keys]
+    )
     if across is not None:
         keys, amounts = [name for name in keys if name in known], strange
     elif not amounts or not keys:
@@ -130,14 +132,21 @@ def read_marginal(
     return marginal
 
 
-def _column_with_levels(headings: Sequence[str], known: Mapping[str, Column]) -> str | None:
+def _column_with_levels(
+    name: str, headings: Sequence[str], columns: Sequence[Column]
+) -> str | None:
     """The one column whose levels a cross table has as its headings."""
     found = [
         column.name
-        for column in known.values()
+        for column in columns
         if isinstance(column, Categorical) and any(column.code(h) != UNKNOWN for h in headings)
     ]
-    return found[0] if len(found) == 1 and len(headings) > 1 else None
+    if len(found) > 1 and len(headings) > 1:
+        raise KgmlError(
+            f"The headings of {name}, such as {headings[0]!r}, could be levels of {found[0]!r} or "
+            f"{found[1]!r}. Give one row for each cell, with that column and one named 'count'."
+        )
+    return found[0] if found and len(headings) > 1 else None
 
 
 def build_marginal(
@@ -283,10 +292,26 @@ def _bands(
             f"The band {cuts[cut]!r} needs a cut at {cut:g} in {column.name!r}, which the spec "
             f"lacks. Add the cut there, or use its bins: {'; '.join(column.states)}.",
         )
-    examples = [x for low, high in edges.values() for x in spread(low, high, column.decimals)]
+    examples = [
+        x for band in _closed(column, [*edges.values()]) for x in spread(*band, column.decimals)
+    ]
     own = Numeric(
         column.name, tuple(cuts), decimals=column.decimals, missing=MISSING_STATE in lines
     )
     codes = own.bin(np.array([low for low, _ in edges.values()] + [np.nan])).tolist()
     states = dict(zip([*edges, MISSING_STATE], codes, strict=True))
     return with_values(own, examples), {label: states[label] for label in lines if label in states}
+
+
+def _closed(column: Numeric, edges: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Take an open band to be as wide as a typical one, and not to cross 0 if nothing else does."""
+    finite = [x for x in (*column.values, *np.ravel(edges)) if math.isfinite(x)] or [0.0]
+    widths = [high - low for low, high in edges if math.isfinite(high - low)]
+    width = float(np.median(widths)) if widths else (max(finite) - min(finite)) / 8 or 1.0
+    closed = []
+    for low, high in edges:
+        if math.isinf(low):
+            floor = 0 if min(finite) >= 0 and high > 0 else -math.inf
+            low = max(min(high, max(finite)) - width, floor)
+        closed.append((snap(low, column.decimals), low + width if math.isinf(high) else high))
+    return closed

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -73,9 +74,20 @@ def read_network_file(text: str, suffix: str, name: str) -> Network:
 Parsed = tuple[dict[str, list[str]], dict[str, list[str]], dict[str, Floats]]
 
 
-def _bif(text: str) -> Parsed:
+@cache
+def _bif_reader() -> Any:
+    """pgmpy's reader, but building its grammars only once: they take a second."""
     from pgmpy.readwrite import BIFReader
 
+    def once(method: Any) -> Any:
+        grammar = method(None)
+        return lambda self: grammar
+
+    names = ("get_variable_grammar", "get_probability_grammar")
+    return type("Reader", (BIFReader,), {name: once(getattr(BIFReader, name)) for name in names})
+
+
+def _bif(text: str) -> Parsed:
     # The reader ends a block at the first "}" that ends a line, and misses one that does not.
     text = _COMMENT.sub(lambda match: match[1] or "", text)
     text = re.sub(r"\bproperty\s[^;]*;|\bnetwork\s[^{]*\{", "", text)
@@ -83,7 +95,7 @@ def _bif(text: str) -> Parsed:
     text = re.sub(r"\}(?!;)", "}\n", text)
     if re.search(r"[{;]\s*default\s", text):
         raise KgmlError("it has a 'default' row, which pgmpy misreads. Write every row out.")
-    reader = BIFReader(string=text)
+    reader = _bif_reader()(string=text)
     return reader.variable_states, reader.variable_parents, reader.variable_cpds
 
 

@@ -102,7 +102,7 @@ def _fit_tilts(
     published = [contexts[name] for part, _ in parts for name in part.columns[:-1]]
     groups, examples = distinct([table.alike(contexts, len(weights))[0], *published], len(weights))
     contexts = {name: codes[examples] for name, codes in contexts.items()}
-    weights = np.bincount(groups, weights)[:, None]
+    weights = np.bincount(groups, weights).astype(np.float64)[:, None]
     probs = np.array(table.distributions(contexts)).reshape(len(examples), table.n_states)
 
     every = {name: codes[:, None] for name, codes in contexts.items()}

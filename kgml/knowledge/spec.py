@@ -12,7 +12,7 @@ import pandas as pd
 from kgml.data.columns import Categorical, Column, Numeric
 from kgml.data.roles import Roles, choose_columns
 from kgml.data.schema import fit_schema
-from kgml.data.table import ReadOptions, TableLike, open_table, read_text
+from kgml.data.table import ReadOptions, Table, TableLike, open_table, read_text
 from kgml.errors import KgmlError, suggestion
 from kgml.knowledge.bands import inner_edges, parse_band
 from kgml.knowledge.document import Item, parse
@@ -131,7 +131,9 @@ def read_knowledge(
 
     All of a spec's faults are raised together.
     """
-    return _Reader(open_spec(spec, options and options.encoding), seen).read(marginals, options)
+    return _Reader(open_spec(spec, (options or ReadOptions()).encoding), seen).read(
+        marginals, options
+    )
 
 
 class _Reader:
@@ -157,14 +159,12 @@ class _Reader:
 
     def read(self, sources: Sequence[TableLike], options: ReadOptions | None) -> Knowledge:
         faults = self._faults
-        for item in self._section("marginals").elements():
-            with faults.caught():
-                self._add(self._inline_marginal(item))
-        try:
-            self._read_files(sources, options)
-        except KgmlError:
-            faults.raise_if_any()  # a fault in the spec may well be the cause
-            raise
+        side = options and options.for_headed_file()
+        files = [open_table(x, side, name=f"marginal table {i}") for i, x in enumerate(sources, 1)]
+        self._read_marginals(files)
+        banded = [c.name for m in self._marginals for c in m.columns if isinstance(c, Numeric)]
+        if len(set(banded)) < len(banded):
+            self._read_marginals(files)  # a later table may hold numbers outside an earlier's bands
         self._cut_at_conditions()
 
         graph, reader = (
@@ -196,12 +196,18 @@ class _Reader:
             tuple(selection),
         )
 
-    def _read_files(self, sources: Sequence[TableLike], options: ReadOptions | None) -> None:
+    def _read_marginals(self, files: Sequence[Table]) -> None:
+        self._marginals = []
+        for item in self._section("marginals").elements():
+            with self._faults.caught():
+                self._add(self._inline_marginal(item))
         any_column = not self._columns
-        for number, source in enumerate(sources, start=1):
-            side = options and options.for_headed_file()
-            table = open_table(source, side, name=f"marginal table {number}")
-            self._add(read_marginal(table, self._columns, self._lines, any_column=any_column))
+        try:
+            for table in files:
+                self._add(read_marginal(table, self._columns, self._lines, any_column=any_column))
+        except KgmlError:
+            self._faults.raise_if_any()  # a fault in the spec may well be the cause
+            raise
         if any_column:
             self._names = Names(self._columns)
 

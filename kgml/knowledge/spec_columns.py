@@ -49,7 +49,7 @@ class Declared:
                 values, shares = tuple(x for x, _ in inside), tuple(s for _, s in inside)
                 column = replace(column, values=values, shares=shares, smooth=seen.smooth)
         if self.bounds is not None:
-            column = with_values(column, _outer_values(column, *self.bounds))
+            column = with_range(column, *self.bounds)
         return column
 
     def _check_levels(self, column: Categorical, seen: Column | None, faults: Faults) -> None:
@@ -67,12 +67,12 @@ class Declared:
             )
 
 
-def _outer_values(column: Numeric, low: float, high: float) -> list[float]:
-    """Even values for the first and last bins, which the cuts leave open."""
+def with_range(column: Numeric, low: float, high: float) -> Numeric:
+    """Close the first and last bins, which the cuts leave open, if they have no values yet."""
     end = snap(high + 1e-3 / 10.0 ** (column.decimals or 0), column.decimals)
     cuts = [snap(cut, column.decimals) for cut in column.cuts] or [end]
     top = spread(cuts[-1], end, column.decimals) if column.cuts else []
-    return spread(low, cuts[0], column.decimals) + top
+    return with_values(column, spread(low, cuts[0], column.decimals) + top)
 
 
 def read_column(name: str, item: Item, faults: Faults) -> Declared:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,12 +13,13 @@ from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import Categorical, Column
 from kgml.data.schema import Schema
 from kgml.errors import KgmlError
+from kgml.knowledge.spec_columns import with_range
 from kgml.network.keys import distinct
 from kgml.network.network import Network
 from kgml.network.tables import ANY, ProbabilityTable
 
 MAX_ITEMS = 3_000_000  # well inside what a spec may hold
-_NAMED_STATES = 8  # a row of more states is a plain list, in the order of `columns`
+_NAMED_STATES = 8  # a row of more states is a plain list
 _HEADING = """\
 # A kgml spec. Edit it, then run: kgml learn --spec THIS_FILE --out NETWORK
 # In each table the first row that matches applies, and `probabilities` covers all other cases.
@@ -46,12 +47,12 @@ def spec_lines(network: Network) -> Iterator[str]:
         yield f"\ntarget: {_quoted(schema.target)}"
     yield "\ngraph:"
     yield from (f"  {_quoted(node)}: {_listed(own)}" for node, own in network.parents.items())
-    yield "\ncolumns:"
-    for column in schema.columns:
-        yield from _column(column)
     yield "\ntables:"
     for table in network.tables.values():
         yield from _table(table, schema)
+    yield "\ncolumns:"
+    for column in schema.columns:
+        yield from _column(column)
 
 
 @lru_cache(maxsize=2**16)
@@ -80,7 +81,10 @@ def _column(column: Column) -> Iterator[str]:
     else:
         yield f"    cuts: [{', '.join(map(_number, column.cuts))}]"
         yield f"    decimals: {'any' if column.decimals is None else column.decimals}"
-        if column.values:
+        bare = replace(column, values=(), shares=())
+        if column.values and column == with_range(bare, column.values[0], column.values[-1]):
+            yield f"    range: [{_number(column.values[0])}, {_number(column.values[-1])}]"
+        elif column.values:
             pairs = zip(column.values, column.shares, strict=True)
             yield f"    values: [{', '.join(f'[{_number(x)}, {share:.6g}]' for x, share in pairs)}]"
         if column.smooth:
@@ -96,9 +100,8 @@ def _is_sparse(table: ProbabilityTable) -> bool:
 
 def _n_items(table: ProbabilityTable) -> int:
     n_rows = len(_rows(table).worth) if _is_sparse(table) else table.n_contexts
-    return n_rows * (
-        min(table.n_states, _NAMED_STATES) + table.n_states + 2 * len(table.parents) + 5
-    )
+    numbers = table.n_states * (1 + (table.n_states <= _NAMED_STATES))
+    return n_rows * (numbers + 2 * len(table.parents) + 5)
 
 
 def _rows(table: ProbabilityTable) -> _Rows:
@@ -124,7 +127,7 @@ def _rows(table: ProbabilityTable) -> _Rows:
         totals.append(np.bincount(groups, table.counts.weights)[seen])
     if not len(table.counts):
         return _Rows(padded(np.empty((1, 0), dtype=np.int32)), np.full(1, np.inf))
-    counts = np.concatenate(totals)
+    counts = np.concatenate(totals).astype(np.float64)
     return _Rows(np.concatenate(blocks), np.full(len(counts), np.inf), counts)
 
 
@@ -149,6 +152,8 @@ def _table(table: ProbabilityTable, schema: Schema) -> Iterator[str]:
     n_rows = len(probs)
     has_default = bool((rows.contexts[-1] == ANY).all()) and math.isinf(rows.worth[-1])
     if n_rows > has_default:
+        if table.n_states > _NAMED_STATES:
+            yield f"    # In the order {', '.join(states)}"
         yield "    rows:"
     for row, context in enumerate(rows.contexts[: n_rows - has_default].tolist()):
         pairs = zip(parents, context, strict=True)

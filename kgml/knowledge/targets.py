@@ -1,6 +1,6 @@
 """A marginal table laid over a network's states, and raking: scaling weights until they meet it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.schema import Schema
 from kgml.knowledge.marginals import Marginal
-from kgml.network.tables import States, Tilt
+from kgml.network.tables import States, Tilt, grid
 
 _EMPTY_SHARE = 1e-9  # an empty cell was not observed, which is short of impossible
 _RAKING_ROUNDS = 200
@@ -65,7 +65,7 @@ class Target:
 
     def coarsen(self, joint: Floats) -> Floats:
         """From an array over the network's states."""
-        every = dict(zip(self.columns, np.indices(joint.shape, sparse=True), strict=True))
+        every = grid(dict(zip(self.columns, joint.shape, strict=True)))
         return self.tally(self.cells(every), joint)
 
     def tilt(self, factors: Floats) -> Tilt:
@@ -84,7 +84,7 @@ class Target:
     def gap(self, have: Floats) -> float:
         return float(np.abs(self.achieved(have) - self.shares).max())
 
-    def describe(self, cell: Sequence[int]) -> str:
+    def describe(self, cell: Iterable[int]) -> str:
         axes = zip(self.columns, self.labels, cell, strict=True)
         return " and ".join(f"{name} = {labels[place]}" for name, labels, place in axes)
 
@@ -103,7 +103,7 @@ def rake(
     then decide what a large group looks like.
     """
     cells = [target.cells(states) for target in targets]
-    factors = [np.ones(target.shares.shape) for target in targets]
+    factors: list[Floats] = [np.ones(target.shares.shape) for target in targets]
     sizes = [t.tally(c, np.ones(len(weights))) for t, c in zip(targets, cells, strict=True)]
     for _ in range(_RAKING_ROUNDS):
         before = weights

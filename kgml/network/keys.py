@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Ints
+from kgml.data.arrays import Bools, Ints
 
 _MAX_KEY = 2**62
 
@@ -27,9 +27,10 @@ def _renumber(keys: Ints, span: int) -> tuple[Ints, Ints]:
     return position.take(keys), found
 
 
-def distinct(columns: Sequence[Ints], n_rows: int) -> tuple[Ints, Ints]:
+def distinct(columns: Sequence[Ints | Bools], n_rows: int) -> tuple[Ints, Ints]:
     """Group equal rows of codes (-1 included): each row's group, and one row of each group."""
-    keys, span = np.zeros(n_rows, dtype=np.int64), 1
+    keys: Ints = np.zeros(n_rows, dtype=np.int64)
+    span = 1
     for column in columns:
         size = int(column.max(initial=0)) + 2
         if span * size > _MAX_KEY:

@@ -94,7 +94,7 @@ class Network:
         hashes = fingerprints(self.schema, frame)
         found, recorded = self.counted.contains(hashes), self.counted.covers(hashes)
         # Only a sample of a very large table is on record; the other rows follow its majority.
-        return found | (~recorded & (2 * found.sum() > recorded.sum()))
+        return found | (~recorded & bool(2 * found.sum() > recorded.sum()))
 
     def marginal(self, columns: Sequence[str], given: Mapping[str, object] | None = None) -> Floats:
         """P(columns | given), with an axis over the states of each column.

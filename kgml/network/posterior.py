@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Floats, Ints
+from kgml.data.arrays import Bools, Floats, Ints
 from kgml.errors import KgmlError
 from kgml.network.elimination import Factor, Plan, eliminate, log_sum, plan, product
 from kgml.network.keys import distinct, members
@@ -63,7 +63,7 @@ class Posterior:
             if name != self._target and codes.min() < 0 and self._is_summed(name)
         }
         # Rows are scored once for each distinct case, which takes in what is left out of it.
-        marks = [] if own is None else [pd.factorize(own.weights)[0]]
+        marks: list[Ints] = [] if own is None else [pd.factorize(own.weights)[0]]
         for node in (self._target, *self._children[self._target]):
             terms = self._terms(_Gap((), (node,)), states, own, marks)
             for name in unknown.keys() & self._tables[node].family:
@@ -112,7 +112,7 @@ class Posterior:
         logs = np.log(np.maximum(probs, MIN_PROBABILITY))
         return Factor((*axes, None), np.broadcast_to(logs, shape))
 
-    def _gaps(self, unknown: States, n_rows: int) -> dict[_Gap, Ints]:
+    def _gaps(self, unknown: Mapping[str, Bools], n_rows: int) -> dict[_Gap, Ints]:
         """The rows that have each gap. A row may have several, which do not interact."""
         if not unknown:
             return {}

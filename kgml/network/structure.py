@@ -132,7 +132,7 @@ def learn_graph(
         information = Information(states, target, rng)
         features, between = information.features, information.between_features()
         merit = between.sum(axis=1) if target is None else information.with_target()
-        order = np.argsort(-merit, kind="stable")
+        order: Ints = np.argsort(-merit, kind="stable")
         if structure == "tan":
             order = _spanning_order(between, int(order[0]))
         ranked = [features[position] for position in order]

@@ -35,7 +35,7 @@ class StatedRows:
     def _indexes(self) -> list[tuple[Ints, Trie, Ints]]:
         """For each set of parents that rows name: those parents, and the first row by context."""
         named = self.contexts != ANY
-        indexes = []
+        indexes: list[tuple[Ints, Trie, Ints]] = []
         for rows in members(distinct(list(named.T), len(named))[0]):
             parents = np.flatnonzero(named[rows[0]])
             contexts = self.contexts[rows][:, parents]

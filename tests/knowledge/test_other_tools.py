@@ -1,0 +1,176 @@
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.inference import VariableElimination
+from pgmpy.models import DiscreteBayesianNetwork
+from pgmpy.readwrite import NETReader, XMLBIFReader
+
+from kgml.errors import KgmlError
+from kgml.knowledge.exporting import export
+from kgml.knowledge.learning import learn
+from kgml.knowledge.pgmpy_adapter import _bif_reader, from_pgmpy, to_pgmpy
+from kgml.model.fitting import train
+from kgml.model.settings import Settings
+from kgml.network.network import Network
+
+# Each file, with a target that has parents.
+PUBLISHED = {
+    "asia.bif": "lung",
+    "asia.net": "B",
+    "dog.bifxml": "dog-out",
+    "child.bif": "Disease",
+    "alarm.bif": "STROKEVOLUME",
+    "insurance.bif": "Accident",
+    "hailfinder.bif": "CombMoisture",
+}
+
+BIF = """network n { }
+variable a { type discrete [ 2 ] { x, y }; }
+variable b { type discrete [ 2 ] { 1, 2 }; property note = "variable {b}" ; }
+probability ( a ) { table 0.25, 0.75; }
+probability ( b | a ) { (y) 0.5, 0.5; (x) 0.1, 0.9; }"""
+
+
+def assert_matches(rows, oracle, nodes, evidence):
+    for node in nodes:
+        exact = oracle.query([node], evidence, show_progress=False)
+        seen = rows[node].astype(str).value_counts().reindex(exact.state_names[node], fill_value=0)
+        error = np.sqrt(exact.values * (1 - exact.values).clip(0) * len(rows))
+        assert (abs(seen - exact.values * len(rows)) <= 4.5 * error + 2 * (error > 0) + 1e-6).all()
+
+
+@pytest.mark.parametrize(("name", "target"), PUBLISHED.items())
+def test_published_networks_generate_pgmpys_distributions(kgml, shared_data, name, target):
+    path = shared_data / "networks" / name
+    reader = {".bif": _bif_reader(), ".net": NETReader, ".bifxml": XMLBIFReader}[path.suffix]
+    model = reader(str(path)).get_model()
+    oracle, leaf = VariableElimination(model), sorted(model.get_leaves())[0]
+    learnt = kgml("learn", "--spec", path, "--target", target, "--out", "n", "--json").json
+    assert set(learnt["nodes"][target]["parents"]) == set(model.get_parents(target)) != set()
+    kgml(*["generate", "--network", "n", "--n", "5e4", "--out", "all.parquet"])
+    assert_matches(pd.read_parquet("all.parquet"), oracle, model.nodes, None)
+
+    prior = oracle.query([leaf], show_progress=False)
+    rarest = prior.state_names[leaf][prior.values.argmin()]
+    kgml(
+        *["generate", "--network", "n", "--n", "5e4", "--out", "some.parquet", "--given"],
+        f"{leaf}={rarest}",
+    )
+    rows = pd.read_parquet("some.parquet")
+    assert set(rows[leaf].astype(str)) == {rarest}
+    assert_matches(rows, oracle, set(model.nodes) - {leaf}, {leaf: rarest})
+
+
+@pytest.mark.parametrize(("name", "target"), PUBLISHED.items())
+def test_published_networks_serve_as_the_frozen_bin(shared_data, name, target):
+    network = learn(spec=shared_data / "networks" / name, target=target)
+    rows, fresh = network.generate(400), network.generate(400, seed=1)
+    model = train(rows, target, network=network, settings=Settings(epochs=2))
+    np.testing.assert_array_equal(
+        model.network.class_log_probs(fresh), network.class_log_probs(fresh)
+    )
+    best = np.array(network.schema.classes)[network.class_log_probs(fresh).argmax(axis=1)]
+    assert (model.predict(fresh).prediction.astype(str) == best).mean() > 0.85
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    rng = np.random.default_rng(0)
+    status = ["Married, spouse absent", "(20, 30]", 'say "hi"', "table", "é", "e", "01", "1", "-1"]
+    rows = {
+        "marital status": rng.choice(status, 300),
+        "$x$ // <b>": rng.normal(size=300).round(2),
+        "income": rng.choice(["<=50K", ">50K"], 300),
+    }
+    return learn(pd.DataFrame(rows), "income", k=2)
+
+
+def test_names_survive_bif_and_pyagrum_opens_it(awkward, tmp_path):
+    export(awkward, path := tmp_path / "n.bif")
+    again, names = learn(spec=path), awkward.schema.names
+    assert again.schema == awkward.schema
+    np.testing.assert_allclose(again.marginal(names), awkward.marginal(names), atol=1e-9)
+    with warnings.catch_warnings(action="ignore"):
+        import pyagrum
+    theirs = pyagrum.LazyPropagation(pyagrum.loadBN(str(path)))
+    for node, name in enumerate(names):
+        np.testing.assert_allclose(theirs.posterior(node).toarray(), awkward.marginal([name]), 1e-5)
+
+
+def test_names_survive_a_pgmpy_model(awkward):
+    model, names = to_pgmpy(awkward), awkward.schema.names
+    assert model.check_model()
+    assert "Married, spouse absent" in model.states["marital status"]
+    assert from_pgmpy(model).schema == awkward.schema
+    np.testing.assert_allclose(from_pgmpy(model).marginal(names), awkward.marginal(names))
+
+
+def test_a_pgmpy_models_integer_states_stay_integers():
+    model = DiscreteBayesianNetwork([("a", "b")])
+    model.add_cpds(TabularCPD("a", 2, [[0.2], [0.8]]))
+    with pytest.raises(KgmlError, match="no table for 'b'"):
+        from_pgmpy(model)
+    model.add_cpds(TabularCPD("b", 2, [[1, 0.5], [0, 0.5]], ["a"], [2]))
+    network = from_pgmpy(model, "b")
+    np.testing.assert_allclose(network.marginal(["a", "b"]), [[0.2, 0], [0.4, 0.4]])
+    assert network.generate(5).b.dtype == np.int64
+
+
+@pytest.mark.parametrize("text", [BIF, BIF.replace("\n", " "), BIF.replace("; ", ";\r\n") + "// x"])
+def test_bif_is_read_however_it_is_laid_out(write, text):
+    joint = learn(spec=write(text, "n.bif")).marginal(["a", "b"])
+    np.testing.assert_allclose(joint, [[0.025, 0.225], [0.375, 0.375]])
+
+
+def test_net_states_may_hold_spaces_and_tables_comments(write):
+    text = """net { }
+    node a { states = ("low risk" "(20, 30]"); }
+    node b { states = ("5%" "no"); }
+    potential (a) { data = (0.25 0.75); }
+    potential (b | a) { data = ((0.1 0.9)  % a = low risk
+                                (0.5 0.5)); % a = (20, 30]
+    }"""
+    network = learn(spec=write(text, "n.net"))
+    assert [c.states for c in network.schema.columns] == [("low risk", "(20, 30]"), ("5%", "no")]
+    np.testing.assert_allclose(network.marginal(["a", "b"]), [[0.025, 0.225], [0.375, 0.375]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BIF[:-20], "'b' has no table"),
+        (BIF.replace("(x) 0.1, 0.9;", ""), r"'b' given \(x\)"),
+        (BIF.replace("(x)", "(z)"), "cannot be read as BIF"),
+        (BIF.replace("(x)", "default"), "'default' row"),
+        (BIF.replace("( a ) { table 0.25, 0.75;", "( a | b ) { (1) 1, 0; (2) 0, 1;"), "cycle"),
+        ("hello", "no variables"),
+        ("<BIF><NETWORK>", "cannot be read as XMLBIF"),
+    ],
+)
+def test_a_broken_file_is_refused(write, text, message):
+    with pytest.raises(KgmlError, match=message):
+        learn(spec=write(text, "n.bif"))
+
+
+def test_a_file_for_data_with_other_columns_and_letter_case(write):
+    rows = pd.DataFrame({"A": ["x", "y"] * 50, "c": ["p", "q"] * 50})
+    network = learn(rows, "A", spec=write(BIF, "n.bif"))
+    assert network.schema.names == ("A", "c", "b")
+    np.testing.assert_allclose(network.marginal(["c"]), [0.25, 0.75], atol=0.01)
+
+
+def test_export_draws_the_graph_with_names_as_text(kgml, awkward):
+    awkward.save("n")
+    for name in ("n.dot", "n.svg", "again.svg", "n.png"):
+        kgml("export", "--network", "n", "--out", name)
+    edges = set(re.findall(r'"(.*)" -> "(.*)";', Path("n.dot").read_text()))
+    assert edges == {(a, b) for b, own in Network.load("n").parents.items() for a in own}
+    assert "$x$ // &lt;b&gt;" in Path("n.svg").read_text()
+    assert Path("n.svg").read_bytes() == Path("again.svg").read_bytes()
+    assert Path("n.png").read_bytes().startswith(b"\x89PNG")
+    assert ".bif" in kgml("export", "--network", "n", "--out", "n.docx", status=2).stderr
