@@ -38,7 +38,7 @@ def write_evaluation_report(
     by: Sequence[str] = (),
     seed: int = 0,
 ) -> None:
-    """`judge` evaluates the model in a folder on `table`. A study's other models stand beside it."""
+    """`judge` evaluates a model's folder on `table`. A study's other models stand beside it."""
     model, own = Model.load(folder), judge(folder)
     table = model.open(table)
     data = TrainingData.find(model, folder, here, table, seed)
@@ -55,8 +55,8 @@ def write_evaluation_report(
     others = (model.predictors[name] for name in ranked if name in model.predictors)
     columns = subgroup_columns(named, others)
     values = pd.concat(chunk[columns] for chunk in table.chunks()).loc[own.scores.columns.index]
-    rows = f"{own.metrics.rows:,} rows of {table.name}"
-    results = compare(scored, main, baseline if baseline in scored else None, values, rows)
+    basis = f"on {own.metrics.rows:,} rows of {table.name}"
+    results = compare(scored, main, baseline if baseline in scored else None, values, basis)
 
     verdict, headline = _verdict(results)
     summary = Summary(
@@ -125,8 +125,8 @@ def _verdict(results: Results) -> tuple[Word, str]:
     if own.change is None:
         assert own.accuracy is not None
         return "measured", (
-            f"It is right on {own.accuracy.value:.1%} of {results.rows}, with a log loss of "
-            f"{own.log_loss.value:.3f}."
+            f"Its accuracy is {own.accuracy.value:.1%} and its log loss {own.log_loss.value:.3f}, "
+            f"{results.basis}."
         )
     size = f"{abs(own.change.value):.1%} {'lower' if own.change.value < 0 else 'higher'}"
     sentence = f"Its error (log loss) is {size} than that of a model of the biased rows alone"
@@ -149,9 +149,9 @@ def _outcome(results: Results, evaluation: Evaluation) -> list[str]:
         other = next(method for method in results.methods if method.name == results.baseline)
         assert own.accuracy is not None and other.accuracy is not None
         sentences += [
-            f"On {results.rows}, log loss went from {other.log_loss.value:.3f} to "
+            f"Log loss went from {other.log_loss.value:.3f} to "
             f"{own.log_loss.value:.3f}, a change of between {own.change.low:+.1%} and "
-            f"{own.change.high:+.1%}.",
+            f"{own.change.high:+.1%}, {results.basis}.",
             f"Accuracy went from {other.accuracy.value:.1%} to {own.accuracy.value:.1%}.",
         ]
     return [

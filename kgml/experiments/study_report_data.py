@@ -17,8 +17,6 @@ from kgml.model.figures.shift import Sample, Shifts, shift_between
 from kgml.model.model import Model
 
 _ROWS = 50_000  # of each table
-_BEYOND_CHANCE = 3  # times the mean distance by chance: rare even among hundreds of columns
-_WORTH_A_SENTENCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -110,12 +108,7 @@ class TrainingData:
                 f"The bias was planted: {100 * removal['drop']:g}% of the rows{only} with {values} "
                 f"were removed, leaving {removal['rows_after']:,} of {removal['rows_before']:,}."
             )
-        shifted = [
-            column.name
-            for column in shift.columns
-            if column.shift_before is not None
-            and column.shift_before > max(_BEYOND_CHANCE * (column.chance or 0), _WORTH_A_SENTENCE)
-        ]
+        shifted = [column.name for column in shift.columns if column.is_clear]
         ours, theirs = shift.names["before"], shift.names["goal"]
         if not shifted:
             return [
@@ -139,7 +132,7 @@ class TrainingData:
         sentences = [f"A classifier of {self.model.target} was trained on {tables}."]
         if any(source["generated"] for source in sources.values()):
             sentences.append(
-                "The synthetic rows were generated from a Bayesian network, which is a model of how "
+                "The synthetic rows were generated from a Bayesian network, a model of how "
                 "the columns go together, to supply the kinds of row that real tables lack."
             )
         elif not several:

@@ -210,7 +210,7 @@ def _row_interactions(
 
 
 def _explain_model(model: "Model", top: int, seed: int) -> ModelExplanation:
-    interactions = top_interactions(model, top, seed)
+    interactions = _top_interactions(model, top, seed)
     effects = Attributor(model, seed)(typical_rows(model, _ROWS_FOR_COLUMNS, seed + 1))
     # What one class gains the others lose, so each move is counted twice.
     moved = np.abs(effects).sum(axis=2).mean(axis=0) / 2
@@ -219,7 +219,7 @@ def _explain_model(model: "Model", top: int, seed: int) -> ModelExplanation:
     return ModelExplanation(columns, parts_by_class(model, seed), interactions)
 
 
-def top_interactions(model: "Model", top: int, seed: int) -> pd.DataFrame:
+def _top_interactions(model: "Model", top: int, seed: int) -> pd.DataFrame:
     if top < 1:
         raise KgmlError(f"The number of interactions must be at least 1, not {top}.")
     found = []

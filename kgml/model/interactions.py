@@ -73,7 +73,7 @@ class Interactions:
         assert inputs.network is not None
         self._inputs, self._network, self._seed = inputs, inputs.network, seed
         self._target = inputs.schema.target_column.name
-        self._changes = table_changes(net)
+        self._changes = None if inputs.cells is None else table_changes(net)
         self._tables = self._network.tables
         if inputs.cells is not None and self._changes is not None:
             self._tables = trained_tables(inputs.cells, self._changes)

@@ -26,7 +26,8 @@ class Scale:
             low, high = min(known), max(known)
             locator = MaxNLocator(4, steps=[1, 2, 5, 10])
             ticks = [
-                round(float(x), 12) + 0.0 for x in locator.tick_values(low, max(high, low + 1e-3))
+                round(float(x), 12) + 0.0
+                for x in locator.tick_values(low, max(high, low + 1e-3 * max(1, abs(low))))
             ]
             self.ticks = [(tick, _label(tick, form)) for tick in ticks]
         self._low, self._high = self._along(ticks[0]), self._along(ticks[-1])

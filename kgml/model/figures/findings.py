@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from kgml.model.explanation import TOP, parts_by_class, top_interactions
+from kgml.model.explanation import TOP, parts_by_class
 from kgml.model.figures.fidelity import Fidelity
 from kgml.model.figures.results import Results
 from kgml.model.figures.shift import Shifts
+from kgml.model.interactions import Interactions
 from kgml.network.network import Network
 
 if TYPE_CHECKING:
@@ -34,13 +35,13 @@ class Summary:
 
 @dataclass(frozen=True)
 class Factor:
-    """Such rows are `factor` times too rare; below 1, too common. If `absent`, at least so."""
+    """Such rows are `factor` times too rare; below 1, too common. Absent ones have no `high`."""
 
     text: str
     factor: float
     low: float
-    high: float
-    absent: bool
+    high: float | None
+    share: float  # of the population
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,17 @@ class Portrait:
     best_epoch: int | None
     parts: list[dict[Any, Any]]
     interactions: list[dict[Any, Any]]
-    frozen: bool  # whether the BIN's probabilities stay as counted
     settings: dict[str, Any]
     training_seed: int
     versions: dict[str, str]
 
     @classmethod
-    def of(cls, model: "Model", seed: int, network: Network | None = None) -> Self:
-        """`network` is the one to draw, if not the model's BIN."""
-        network = network or model.network
+    def of(cls, model: "Model", seed: int, population: Network | None = None) -> Self:
+        """A corrected model's BIN has the table's bias, so its `population` is shown instead."""
+        network, inputs, net = model.network, model.inputs, model.net
+        if population is not None:
+            network, inputs = population, replace(inputs, network=population, cells=None)
+        found = [] if network is None else Interactions(inputs, net, seed).strongest(TOP)
         tables = () if network is None else network.tables.values()
         design, about = asdict(model.design), model.about
         sizes = design.pop("sizes")
@@ -81,8 +84,7 @@ class Portrait:
             history=[{k: e[k] for k in _OF_AN_EPOCH if k in e} for e in model.history],
             best_epoch=about.get("best_epoch"),
             parts=parts_by_class(model, seed).to_dict("records"),
-            interactions=top_interactions(model, TOP, seed).to_dict("records"),
-            frozen=model.design.broad != "eq7",
+            interactions=[each.to_json() for each in found],
             settings=about["roles"] | about["settings"] | design | sizes | about["schedule"],
             training_seed=about["seed"],
             versions=about["versions"],

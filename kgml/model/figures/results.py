@@ -61,7 +61,7 @@ class Subgroup:
 class Results:
     """Calibration and subgroups cover the `main` method and the `baseline`."""
 
-    rows: str  # which rows, in words
+    basis: str  # "on 500 rows of audit.csv"
     main: str
     baseline: str | None
     methods: list[Method]
@@ -75,7 +75,7 @@ class Results:
 
 
 def compare(
-    scored: Mapping[str, Scored], main: str, baseline: str | None, by: pd.DataFrame, rows: str
+    scored: Mapping[str, Scored], main: str, baseline: str | None, by: pd.DataFrame, basis: str
 ) -> Results:
     """`by` has the scored rows' values in the columns that define subgroups."""
     metrics = {name: each.measure() for name, each in scored.items()}
@@ -91,7 +91,7 @@ def compare(
     ]
     pair = {name: scored[name] for name in (baseline, main) if name is not None}
     return Results(
-        rows=rows,
+        basis=basis,
         main=main,
         baseline=baseline,
         methods=sorted(methods, key=lambda method: method.log_loss.value),

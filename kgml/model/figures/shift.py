@@ -18,6 +18,7 @@ from kgml.model.phrases import state_label
 _SHOWN_STATES = 12
 _BINS = 8
 _MEASURED_LEVELS = 40
+_SLIGHT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,38 @@ class ColumnShift:
     chance: float | None
     moved: float | None  # from before to after
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether the shift before is large, and over five of chance's standard deviations."""
+        if self.shift_before is None or self.chance is None:
+            return False
+        spread = 0.76 * self.chance / max(len(self.states) - 1, 1) ** 0.5  # of half-normal terms
+        return self.shift_before > max(self.chance + 5 * spread, _SLIGHT)
+
+    @classmethod
+    def of(
+        cls,
+        column: Column,
+        before: Floats,
+        goal: Floats | None,
+        after: Floats | None,
+        chance: float | None,
+    ) -> Self:
+        """From shares of all the column's states. The distances are taken before any is pooled."""
+        known = np.array([shares for shares in (before, goal, after) if shares is not None])
+        states, merge = _shown_states(column, known)
+        return cls(
+            column.name,
+            states,
+            before=(before @ merge).tolist(),
+            goal=None if goal is None else (goal @ merge).tolist(),
+            after=None if after is None else (after @ merge).tolist(),
+            shift_before=None if goal is None else distance(before, goal),
+            shift_after=None if goal is None or after is None else distance(after, goal),
+            chance=chance,
+            moved=None if after is None else distance(before, after),
+        )
+
 
 @dataclass(frozen=True)
 class Shifts:
@@ -108,33 +141,12 @@ def shift_between(
     """One column on coarse states. `like` gives its name and kind. A sample may lack it."""
     goal, after = (s if s is not None and like.name in s.frame else None for s in (goal, after))
     column = coarse_column(like, [before] if goal is None else [before, goal], _MEASURED_LEVELS)
-    known = None if goal is None else (goal.distribution(column), goal.size)
-    return shift_on_states(column, before, known, after)
-
-
-def shift_on_states(
-    column: Column, before: Sample, goal: tuple[Floats, float] | None, after: Sample | None
-) -> ColumnShift:
-    """`goal` is the population's shares of the column's states, and the rows behind them."""
-    was = before.distribution(column)
-    now = None if after is None else after.distribution(column)
-    wanted, chance = None, None
+    was, wanted, chance = before.distribution(column), None, None
     if goal is not None:
-        wanted, size = goal
-        chance = float(chance_gaps((was + wanted) / 2, before.size, size).sum())
-    known = np.array([shares for shares in (was, wanted, now) if shares is not None])
-    states, merge = _shown_states(column, known)
-    return ColumnShift(
-        column.name,
-        states,
-        before=(was @ merge).tolist(),
-        goal=None if wanted is None else (wanted @ merge).tolist(),
-        after=None if now is None else (now @ merge).tolist(),
-        shift_before=None if wanted is None else distance(was, wanted),
-        shift_after=None if wanted is None or now is None else distance(now, wanted),
-        chance=chance,
-        moved=None if now is None else distance(was, now),
-    )
+        wanted = goal.distribution(column)
+        chance = float(chance_gaps((was + wanted) / 2, before.size, goal.size).sum())
+    now = None if after is None else after.distribution(column)
+    return ColumnShift.of(column, was, wanted, now, chance)
 
 
 def _shown_states(column: Column, shares: Floats) -> tuple[list[str], Floats]:
