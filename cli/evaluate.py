@@ -61,8 +61,9 @@ def command(
     table = here.table(data, reader.options(), default="test")
     folder = here.model(model)
     if isinstance(here, Study):
-        weight = weight or table.find(here.file.roles.get("weight", ""))
-        group = group or table.find(here.file.roles.get("group", ""))
+        roles = here.roles()
+        weight = weight or (roles.weight and table.find(roles.weight))
+        group = group or (roles.group and table.find(roles.group))
 
     from kgml.experiments.study_comparison import compare_models
     from kgml.experiments.study_report import check_report_path, write_evaluation_report

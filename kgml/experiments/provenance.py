@@ -72,7 +72,7 @@ def write_origin(output: Path, origin: Origin) -> None:
     record = record_path(output)
 
     def relative(path: Path) -> str:
-        return Path(os.path.relpath(path.resolve(), record.parent.resolve())).as_posix()
+        return _seen_from(record.parent, path).as_posix()
 
     content = {
         "format": FORMAT,
@@ -92,7 +92,7 @@ def read_origin(output: Path) -> Origin | None:
         return None
 
     def located(name: str) -> Path:
-        return Path(os.path.relpath((record.parent / name).resolve()))
+        return _seen_from(Path(), record.parent / name)
 
     try:
         content = json.loads(record.read_text(encoding="utf-8"))
@@ -114,3 +114,8 @@ def read_origin(output: Path) -> Origin | None:
             f"{record}, the record of how {output} was made, is damaged. "
             f"Delete the record to use {output} without it."
         ) from error
+
+
+def _seen_from(folder: Path, path: Path) -> Path:
+    folder, path = folder.resolve(), path.resolve()
+    return Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path

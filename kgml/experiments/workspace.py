@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from kgml.data.saving import check_replaceable
 from kgml.errors import KgmlError
 
-from .provenance import Origin, checksum, read_origin, write_origin
+from .provenance import Origin, checksum, read_origin, record_path, write_origin
 
 if TYPE_CHECKING:
     from kgml.data.roles import Roles
@@ -114,11 +114,19 @@ class Workspace:
             self._inputs.append(path)
             if reason := self.why_stale(path):
                 logger.warning("%s is out of date: %s.", path, reason)
+            elif record_path(path).exists() and read_origin(path) is None:
+                logger.warning(
+                    "%s has been edited since kgml wrote it, so it counts as a table of your own. "
+                    "Delete %s to end this warning.",
+                    path,
+                    record_path(path),
+                )
         return path
 
     def why_stale(self, path: Path) -> str | None:
         """What has changed since an output was made, through any chain of outputs."""
-        waiting, seen = [path], {path}
+        # The parent counts too: `model/uncorrected` is as old as `model`.
+        waiting, seen = [path.parent, path], {path}
         while waiting:
             output = waiting.pop()
             if origin := read_origin(output):

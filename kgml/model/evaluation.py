@@ -133,16 +133,18 @@ def evaluate(
 def subgroups(values: pd.Series) -> dict[str, Bools]:
     """The rows of each level of a column, or of each fifth of a column of many numbers."""
     column: Column
+    name = str(values.name)
     if values.dtype.kind in "iuf" and values.nunique() > MOST_NUMBERS:
         numbers = np.sort(values.to_numpy(dtype=float, na_value=np.nan))
         numbers = numbers[np.isfinite(numbers)]
         cuts = numbers[len(numbers) * np.arange(1, 5) // 5]
         # A spike at the lowest value, such as zero, gets a subgroup of its own.
         cuts = np.maximum(cuts, numbers[numbers > numbers[0]][0])
-        column = Numeric("", tuple(np.unique(cuts).tolist()), missing=True)
+        column = Numeric(name, tuple(np.unique(cuts).tolist()), missing=True)
     else:
-        commonest = values.value_counts().index[:MOST_LEVELS]
-        column = fit_categorical("", values[values.isin(commonest)])
-        column = replace(column, missing=True, pooled=(OTHER_STATE,))
+        present = values.dropna()
+        commonest = present.isin(present.value_counts().index[:MOST_LEVELS])
+        column = fit_categorical(name, present[commonest])
+        column = replace(column, missing=True, pooled=() if commonest.all() else (OTHER_STATE,))
     codes = column.encode(values)
     return {column.states[code]: codes == code for code in np.unique(codes)}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from kgml.data.columns import spelling
 from kgml.data.table import TableLike
 from kgml.errors import KgmlError
 from kgml.model.attribution import Reasons
@@ -58,7 +59,7 @@ class Predictions:
             )
         self.unseen_rows += int(self._model.unseen(chunk).sum())
         for label, count in scores["prediction"].value_counts().items():
-            self.predicted[str(label)] += count
+            self.predicted[spelling(label)] += count
         return pd.concat([chunk[self._carried], scores], axis=1)
 
 

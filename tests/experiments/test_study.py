@@ -175,7 +175,7 @@ def test_edits_to_kgml_yaml_take_effect_and_faults_are_named_together(study):
         find_workspace()
 
 
-def test_a_generated_table_knows_its_network_and_a_baseline_gets_no_validation(study):
+def test_a_generated_table_knows_its_network_and_a_baseline_gets_no_validation(study, caplog):
     study("make-biased", "--where", "city=west")
     study("generate", "--n", 300)
     here = find_workspace()
@@ -183,6 +183,12 @@ def test_a_generated_table_knows_its_network_and_a_baseline_gets_no_validation(s
     assert here.validation_for(["generated", "biased"]).n_rows == 80
     assert here.validation_for(["biased"]) is None
     assert here.validation_for(["reference", "validation"]) is None
+
+    study("generate", "--n", 300, "--out", "mine.csv")
+    assert find_workspace().network_of("mine.csv") == Path("network")
+    pd.read_csv("mine.csv").head(250).to_csv("mine.csv", index=False)
+    assert find_workspace().network_of("mine.csv") is None
+    assert "mine.csv has been edited" in caplog.text
 
     shutil.rmtree("network")
     with pytest.raises(KgmlError, match="changed or moved"):

@@ -1,5 +1,7 @@
 """The researcher's lines, from `init` to the models side by side."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -21,7 +23,9 @@ def test_the_mix_beats_its_biased_baseline_and_stale_models_are_not_used(kgml, m
     assert both["missing_baselines"] == ["kgml train --mix reference"]
     assert mix["log_loss"] < 0.8 * baseline["log_loss"]
     assert mix["lift"] == pytest.approx(mix["accuracy"] / baseline["accuracy"] - 1)
-    assert f"{mix['lift']:+.2%}" in kgml("evaluate").stdout
+    shown = kgml("evaluate", "--report", "report.html").stdout
+    assert f"{mix['lift']:+.2%}" in shown
+    assert "biased+generated-wbdf" in Path("report.html").read_text()
 
     kgml("predict", "test", "--model", "generated,biased", "--carry", "default", "--out", "s.csv")
     written = pd.read_csv("s.csv")

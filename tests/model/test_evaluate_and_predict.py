@@ -141,6 +141,8 @@ def test_subgroups_of_numbers_and_of_many_levels():
     fifths = ["<20", "[20, 40)", "[40, 60)", "[60, 80)", ">=80"]
     assert sizes([*range(100), None]) == dict.fromkeys(fifths, 20) | {"(missing)": 1}
     assert sizes([0] * 180 + [*range(1, 21)]) == {"<1": 180, ">=1": 20}
+    assert sizes(["Yes", "Yes", "yes", None]) == {"Yes": 3, "(missing)": 1}
+    assert sizes([None, None]) == {"(missing)": 2}
     assert sizes([1, 2, 10, 10]) == {"1": 1, "2": 1, "10": 2}
     assert sizes([f"v{i}" for i in [*range(30), *range(50)]])["(other)"] == 20
 
@@ -170,6 +172,27 @@ def test_reasons_follow_the_scores_and_name_the_rows_own_values(saved, fresh):
     for reason, (_, row) in zip(written["reason_1"], rows.iterrows(), strict=True):
         column, value = reason.split(" = ")
         assert value == spelling(row[column])
+
+
+@pytest.mark.parametrize("classes", [("0", "1"), ("01", "02"), ("0.5", "2"), ("False", "True")])
+def test_classes_keep_the_users_spelling(kgml, fresh, classes):
+    spelt = fresh["default"].map(dict(zip(["no", "yes"], classes, strict=True)))
+    fresh.assign(default=spelt).to_csv("rows.csv", index=False)
+    kgml("train", "rows.csv", "--target", "default", "--epochs", 1, "--out", "model")
+    kgml("predict", "rows.csv", "--model", "model", "--out", "s.csv")
+    written = pd.read_csv("s.csv", dtype=str)
+    assert list(written) == ["prediction", *(f"p_{name}" for name in classes)]
+    accuracy = kgml("evaluate", "rows.csv", "--model", "model", "--json").json["accuracy"]
+    assert (written["prediction"] == spelt).mean() == pytest.approx(accuracy)
+
+
+def test_a_model_whose_table_has_changed_is_used_with_a_warning(kgml, fresh):
+    fresh.to_csv("rows.csv", index=False)
+    kgml("train", "rows.csv", "--target", "default", "--epochs", 1, "--out", "model")
+    words = ["predict", "rows.csv", "--model", "model", "--out", "s.csv"]
+    assert kgml(*words).stderr == ""
+    fresh.head(300).to_csv("rows.csv", index=False)
+    assert "rows.csv has changed since `kgml train` made model" in kgml(*words).stderr
 
 
 def test_a_threshold_is_on_the_rarer_class(saved, fresh):
