@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -173,18 +173,20 @@ def _write_workbook(schema: pa.Schema, tables: Iterable[pa.Table], stream: IO[by
         text.data_type = "s"  # never a formula
         return text
 
-    with tempfile.TemporaryFile() as dated:
-        try:
-            for row in chain([schema.names], _sheet_rows(tables)):
-                sheet.append([cell(value) for value in row])
-        finally:
-            book.save(dated)  # also removes openpyxl's scratch file
-        with zipfile.ZipFile(dated) as source, zipfile.ZipFile(stream, "w") as copy:
-            for name in source.namelist():
-                content = source.read(name)
-                if name == "docProps/core.xml":
-                    content = re.sub(rb"\d{4}-[\d-]+T[\d:]+Z", b"1980-01-01T00:00:00Z", content)
-                copy.writestr(_member(name), content)
+    try:
+        for row in chain([schema.names], _sheet_rows(tables)):
+            sheet.append([cell(value) for value in row])
+    except BaseException:
+        with suppress(Exception):  # left open, the sheet prints tracebacks when it is collected
+            sheet.close()
+        raise
+    book.save(dated := io.BytesIO())
+    with zipfile.ZipFile(dated) as source, zipfile.ZipFile(stream, "w") as copy:
+        for name in source.namelist():
+            content = source.read(name)
+            if name == "docProps/core.xml":
+                content = re.sub(rb"\d{4}-[\d-]+T[\d:]+Z", b"1980-01-01T00:00:00Z", content)
+            copy.writestr(_member(name), content)
 
 
 def _sheet_rows(tables: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:

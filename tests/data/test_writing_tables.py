@@ -1,5 +1,6 @@
 import csv
 import errno
+import gc
 import time
 from pathlib import Path
 
@@ -162,3 +163,18 @@ def test_an_interrupted_swap_keeps_the_earlier_folder(tmp_path, monkeypatch):
         save(tmp_path / "saved", fields={"which": "later"})
     assert load_bundle(tmp_path / "saved", "thing", 1)[0]["which"] == "earlier"
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("extension", FORMATS)
+def test_a_full_disk_gives_one_clean_error(tmp_path, make_loans, extension):
+    resource = pytest.importorskip("resource")
+    rows, limits = make_loans(20_000), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(KgmlError, match="Cannot write"):
+            write_table(rows, tmp_path / f"rows.{extension}")
+        gc.collect()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
