@@ -9,7 +9,7 @@ from .options import Json, ReaderFlags, RoleFlags, Seed, flag_groups
 from .output import print_json, say
 
 if TYPE_CHECKING:
-    from kgml.experiments.study import Workspace
+    from kgml.experiments.workspace import Workspace
 
 Data = Annotated[
     str | None,

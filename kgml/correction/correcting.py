@@ -6,15 +6,16 @@ from kgml.correction import account
 from kgml.correction.classifiers import Trainer, hold_out
 from kgml.correction.diagnosing import Tables, examine
 from kgml.correction.diagnosis import describe
+from kgml.correction.evidence import Evidence
 from kgml.correction.judges import read_test
 from kgml.correction.population import Population
 from kgml.correction.procedure import cross_fit, fit_correction, on_test
 from kgml.correction.result import Correction
 from kgml.correction.shares import class_shares
-from kgml.correction.stages import combined
+from kgml.correction.stages import Stage, combined
 from kgml.correction.verdict import Verdict, judge, movement
 from kgml.data.roles import Roles
-from kgml.data.table import ReadOptions, TableLike, open_table
+from kgml.data.table import ReadOptions, Table, TableLike, open_table
 from kgml.knowledge.spec import SpecLike
 from kgml.model.settings import Settings
 
@@ -51,22 +52,30 @@ def correct(
         seed: The same seed gives the same result on one machine.
     """
     evidence, stages = examine(table, target, reference, marginals, spec, options, seed)
-    test_table = None if test is None else open_table(test, options, name="the test table")
-    test_rows = None if test_table is None else read_test(evidence, test_table, seed)
+    judges = None if test is None else open_table(test, options, name="the test table")
+    return correct_with(Trainer(settings, device, seed), evidence, stages, judges)
+
+
+def correct_with(
+    trainer: Trainer, evidence: Evidence, stages: list[Stage], test: Table | None = None
+) -> Correction:
+    """All that follows the diagnosis."""
+    seed, inputs = trainer.seed, dict(evidence.checksums)
+    test_rows = None if test is None else read_test(evidence, test, seed)
     # Apart, so that how the verdict is reached has no effect on the model.
     fitting, judging = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
 
-    holdout, trainer = hold_out(evidence, fitting), Trainer(settings, device, seed)
+    holdout = hold_out(evidence, fitting)
     uncorrected = trainer.uncorrected(evidence, holdout)
     fitted = fit_correction(evidence, stages, holdout, uncorrected, trainer, fitting)
     selection = combined(stages, evidence.n_classes)
-    population = Population.fit(
-        evidence, selection.lookups() + fitted.raking, fitted.model, fitting
-    )
+    lookups = selection.lookups() + fitted.raking
+    population = Population.fit(evidence, lookups, fitted.model, fitting)
 
     held_out = None
-    if test_table is not None and test_rows is not None:
-        held_out = on_test(evidence, fitted, test_rows, test_table.name, judging)
+    if test is not None and test_rows is not None:
+        held_out = on_test(evidence, fitted, test_rows, test.name, judging)
+        inputs[test.name] = test.checksum
     elif holdout is not None and holdout.unseen:
         held_out = cross_fit(fitted, holdout, judging)
     corrected = population.sample
@@ -88,10 +97,6 @@ def correct(
         tuple(account.what_was_done(evidence, stages, holdout, population)),
         fitted.voices,
         held_out,
-        {
-            "seed": seed,
-            "inputs": dict(evidence.checksums)
-            | ({} if test_table is None else {test_table.name: test_table.checksum}),
-        },
+        {"seed": seed, "inputs": inputs},
         population,
     )

@@ -181,7 +181,7 @@ def describe(evidence: Evidence, stages: Sequence[Stage]) -> Diagnosis:
 def _finding(term: Term, source: str, target: Categorical) -> Finding:
     parts = [condition.text for condition in term.conditions]
     if term.on_outcome:
-        negated = term.classes.sum() > 1
+        negated = bool(term.classes.sum() > 1)
         parts.append(
             f"{target.name} is "
             f"{'not ' * negated}{target.states[(term.classes != negated).argmax()]}"

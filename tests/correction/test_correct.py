@@ -1,0 +1,324 @@
+"""`correct` in the situations that users are in, on synthetic loans whose truth is known."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kgml.correction import classifiers, gathering
+from kgml.correction.correcting import correct
+from kgml.data.roles import Roles
+from kgml.errors import KgmlError
+from kgml.model.model import Model
+from kgml.model.settings import Settings
+
+QUICK = Settings(epochs=4, hidden=(32,), cin=(4,))
+
+
+def run(table, target="default", **knowledge):
+    return correct(table, target=target, settings=QUICK, **knowledge)
+
+
+def thinned(rows, keep, seed=0):
+    return rows[np.random.default_rng(seed).random(len(rows)) < keep]
+
+
+def counts(rows, *columns):
+    return rows.groupby(list(columns)).size().reset_index(name="count")
+
+
+def regret(model, rows):
+    """The expected log loss beyond that of the true chances."""
+    truth = np.column_stack([1 - rows.chance, rows.chance])
+    return (truth * (np.log(truth) - model.log_probs(rows))).sum(axis=1).mean()
+
+
+def share(table, rule):
+    return np.average(table.eval(rule), weights=table.weight)
+
+
+@pytest.fixture(scope="module")
+def people(make_loans):
+    return make_loans(3000, seed=9, truth=True)
+
+
+@pytest.fixture(scope="module")
+def loans(make_loans):
+    return make_loans(5000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def audit(make_loans):
+    return make_loans(400, seed=2)
+
+
+@pytest.fixture(scope="module")
+def census(make_loans):
+    return make_loans(50_000, seed=3)
+
+
+@pytest.fixture(scope="module")
+def few_defaults(loans):
+    return thinned(loans, np.where(loans.default == "yes", 0.2, 1))
+
+
+@pytest.fixture(scope="module")
+def doubly_biased(few_defaults):
+    rows = few_defaults[few_defaults.city != "south"]
+    return rows.assign(loan_id=[f"L{number}" for number in rows.index])
+
+
+@pytest.fixture(scope="module")
+def labelled(doubly_biased, audit):
+    return run(doubly_biased, reference=audit)
+
+
+def test_a_labelled_reference_repairs_most_of_the_damage(labelled, people):
+    assert regret(labelled.model, people) < 0.2 * regret(labelled.uncorrected, people)
+
+
+def test_the_verdict_is_on_every_reference_row_and_its_interval_holds_the_truth(labelled, people):
+    verdict = labelled.verdict
+    gain = regret(labelled.uncorrected, people) - regret(labelled.model, people)
+    assert (verdict.word, verdict.rows) == ("helped", 400)
+    assert verdict.scores[0].gain.low < gain < verdict.scores[0].gain.high
+    assert [score.name for score in verdict.scores[:2]] == ["corrected", "uncorrected"]
+    assert "pooled (trees)" in labelled.summary()
+
+
+def test_class_shares_hold_the_populations(labelled, doubly_biased, people):
+    yes = labelled.class_shares[1]
+    assert yes.biased == pytest.approx((doubly_biased.default == "yes").mean())
+    assert yes.biased < yes.low < people.chance.mean() < yes.high
+
+
+def test_weights_keep_their_identifiers_and_undo_the_selection(labelled, doubly_biased):
+    weights = labelled.weights()
+    assert weights.row.tolist() == list(range(1, len(doubly_biased) + 1))
+    assert weights.loan_id.tolist() == doubly_biased.loan_id.tolist()
+    by_class = weights.weight.groupby(doubly_biased.default.to_numpy()).mean()
+    assert by_class["yes"] / by_class["no"] == pytest.approx(5, rel=0.3)
+    assert weights.weight.mean() == pytest.approx(1)
+
+
+def test_the_corrected_table_stands_for_the_population(labelled, doubly_biased, people):
+    table = labelled.table()
+    assert table.source.value_counts()[["biased", "reference"]].tolist() == [
+        len(doubly_biased),
+        400,
+    ]
+    assert table.age.dtype == "Int64"
+    assert share(table, "city == 'south'") == pytest.approx(0.3, abs=0.06)
+    assert share(table, "default == 'yes'") == pytest.approx(people.chance.mean(), abs=0.05)
+    city = next(shift for shift in labelled.diagnosis.columns if shift.name == "city")
+    assert city.distance_after < city.distance / 4
+
+
+def test_the_saved_folder_predicts_the_same_and_holds_the_rest(labelled, people, tmp_path):
+    labelled.save(tmp_path / "model")
+    folder = (tmp_path / "model").rename(tmp_path / "moved")
+    for saved, model in [(folder, labelled.model), (folder / "uncorrected", labelled.uncorrected)]:
+        assert np.array_equal(Model.load(saved).log_probs(people), model.log_probs(people))
+    assert json.loads((folder / "correction.json").read_text()) == labelled.to_json()
+    pd.testing.assert_frame_equal(pd.read_parquet(folder / "corrected.parquet"), labelled.table())
+    assert np.allclose(pd.read_csv(folder / "weights.csv").weight, labelled.weights().weight)
+
+
+def test_a_row_is_scored_the_same_alone_as_among_others(labelled, people):
+    odd = people.head(20).assign(city=["east", None] * 10, age=[np.nan, 500] * 10)
+    alone = np.concatenate([labelled.model.predict_proba(odd.iloc[[i]]) for i in range(4)])
+    assert np.allclose(alone, labelled.model.predict_proba(odd)[:4], atol=1e-4)
+
+
+def test_thirty_rows_do_little_harm_and_say_what_they_could_not_see(loans, audit, people):
+    result = run(loans, reference=audit.head(30))
+    verdict = result.verdict
+    assert not result.diagnosis.biased and len(result.population.generated) == 0
+    assert regret(result.model, people) < regret(result.uncorrected, people) + 0.02
+    assert verdict.word == "unclear"
+    assert verdict.detectable_gain == pytest.approx(2.8 * verdict.scores[0].gain.error)
+    assert f"About {verdict.more_labels:,} more labelled rows" in verdict.sentence
+
+
+def test_a_reference_with_fewer_columns_is_used_for_what_it_can_tell(few_defaults, audit, people):
+    result = run(few_defaults, reference=audit[["city", "default"]])
+    assert regret(result.model, people) < 0.3 * regret(result.uncorrected, people)
+    assert result.verdict.word == "unmeasured" and "lacks columns" in result.verdict.sentence
+
+
+def test_marginals_fill_a_level_that_the_rows_lack(doubly_biased, census, people):
+    tables = [counts(census, "city", "default"), counts(census, "owner", "default")]
+    result = run(doubly_biased, marginals=tables, test=census.head(2000))
+    assert regret(result.model, people) < 0.2 * regret(result.uncorrected, people)
+    assert (result.verdict.word, result.verdict.rows) == ("helped", 2000)
+    for rule in ("city == 'south' and default == 'yes'", "owner == 'no' and default == 'yes'"):
+        assert share(result.table(), rule) == pytest.approx(census.eval(rule).mean(), abs=0.025)
+
+
+def test_census_tables_without_the_target_say_what_they_cannot_repair(few_defaults, census, people):
+    biased = thinned(few_defaults, np.where(few_defaults.age < 40, 0.3, 1), seed=1)
+    bands = pd.cut(census.age, [17, 39, 64, 99], labels=["18-39", "40-64", "65+"])
+    result = run(biased, marginals=counts(census.assign(age=bands), "age", "owner"))
+    assert result.verdict.word == "unmeasured"
+    assert "neither show nor repair selection on the outcome" in result.summary()
+    young = np.average(biased.age < 40, weights=result.weights().weight)
+    assert young == pytest.approx((census.age < 40).mean(), abs=0.005)
+    assert np.allclose(result.model.log_probs(people), result.uncorrected.log_probs(people))
+
+
+def test_an_experts_table_corrects_the_outcome(few_defaults, census, people, tmp_path):
+    rates = (census.default == "yes").groupby(census.city).mean().round(3)
+    rows = [
+        {"when": {"city": city}, "then": {"no": round(1 - p, 3), "yes": p}}
+        for city, p in rates.items()
+    ]
+    cities = {"probabilities": {"north": 0.5, "south": 0.3, "west": 0.2}}
+    spec = tmp_path / "spec.yaml"
+    spec.write_text(json.dumps({"tables": {"city": cities, "default": {"rows": rows}}}))
+    result = run(few_defaults, spec=spec)
+    assert regret(result.model, people) < 0.2 * regret(result.uncorrected, people)
+    assert str(spec) in result.about["inputs"]
+
+
+def test_a_graph_alone_is_said_to_correct_nothing(few_defaults, people, tmp_path):
+    (tmp_path / "spec.yaml").write_text("selection: [income, default]\n")
+    result = run(few_defaults, spec=tmp_path / "spec.yaml")
+    assert "corrects nothing" in result.diagnosis.notes[0]
+    assert (result.verdict.word, result.verdict.moved.flipped) == ("unmeasured", 0)
+
+
+@pytest.mark.parametrize("as_reference", [False, True])
+def test_a_lenders_labels_never_count_as_unbiased(loans, as_reference):
+    approved = loans.income > 25
+    book = loans.assign(default=loans.default.where(approved))
+    result = run(book[approved], reference=book) if as_reference else run(book)
+    assert result.verdict.word == "unmeasured" and result.held_out is None
+    assert "Assumed:" in result.summary() and result.verdict.moved.probability > 0
+    assert result.diagnosis.absent[0].share == pytest.approx(1 - approved.mean(), abs=0.01)
+    assert len(result.weights()) == approved.sum()
+    yes = result.class_shares[1]
+    assert yes.biased < yes.corrected and yes.low < (loans.default == "yes").mean() < yes.high
+
+
+def test_the_biased_rows_are_no_reference_or_test_for_themselves(few_defaults, audit):
+    diagnosis = gathering.gather(
+        few_defaults,
+        Roles("default"),
+        [few_defaults.head(500)],
+        [],
+        None,
+        None,
+        np.random.default_rng(0),
+    )
+    assert diagnosis.truth is None and "not taken as unbiased" in diagnosis.notes[1]
+    with pytest.raises(KgmlError, match="not a fair sample"):
+        run(
+            few_defaults,
+            reference=audit,
+            test=audit.assign(default=audit.default.where(audit.age > 30)),
+        )
+    with pytest.raises(KgmlError, match="Leave out --test"):
+        run(few_defaults, reference=audit, test=audit)
+
+
+@pytest.mark.parametrize("kind", ["reference", "marginals"])
+def test_a_not_predictor_serves_the_correction_and_moves_no_score(
+    loans, audit, census, people, kind
+):
+    biased = thinned(loans, np.where(loans.eval("owner == 'no' and default == 'yes'"), 0.1, 1))
+    knowledge = {"reference": audit, "marginals": counts(census, "owner", "default")}
+    roles = Roles("default", not_predictors=("owner",))
+    result = run(biased, roles, test=census.head(1000), **{kind: knowledge[kind]})
+    assert result.diagnosis.findings[0].group == "owner is no and default is yes"
+    assert regret(result.model, people) < 0.6 * regret(result.uncorrected, people)
+    assert [group.level for group in result.verdict.subgroups] == ["no", "yes"]
+    scores = result.model.log_probs(people)
+    assert np.array_equal(result.model.log_probs(people.assign(owner="yes")), scores)
+    assert np.array_equal(result.model.log_probs(people.drop(columns="owner")), scores)
+    assert "owner" not in result.model.network.schema.names
+
+
+def test_groups_stay_on_one_side_of_every_split(make_loans):
+    """Labels are coin tosses, so only remembering a customer could beat an even guess."""
+
+    def customers(n, seed):
+        people = make_loans(n, seed).assign(customer=[f"c{seed}-{i}" for i in range(n)])
+        people["default"] = np.random.default_rng(seed).choice(["no", "yes"], n)
+        return people.loc[people.index.repeat(5)]
+
+    reference = customers(80, 2)
+    visitors = reference.head(50).assign(income=lambda rows: rows.income + 0.1)
+    result = run(
+        pd.concat([visitors, customers(300, 1)]),
+        Roles("default", group="customer"),
+        reference=reference,
+    )
+    assert result.verdict.scores[0].log_loss > 0.66
+    assert result.uncorrected.about["roles"]["group"] == "customer"
+    holdout = classifiers.hold_out(result.population.evidence, np.random.default_rng(0))
+    assert holdout.withheld.tolist() == list(range(50))
+    assert len(result.weights()) == 1550
+
+
+@pytest.mark.parametrize("kind", ["reference", "marginals"])
+def test_a_class_missing_from_the_biased_rows_is_still_predicted(loans, audit, census, kind):
+    def with_fraud(rows):
+        return rows.assign(
+            default=rows.default.mask(rows.eval("city == 'west' and owner == 'no'"), "fraud")
+        )
+
+    biased, population = with_fraud(loans).query("default != 'fraud'"), with_fraud(census)
+    knowledge = {
+        "reference": with_fraud(audit),
+        "marginals": counts(population, "city", "owner", "default"),
+    }
+    rows = population.head(1000)
+    result = run(biased, test=rows, **{kind: knowledge[kind]})
+    said = result.model.predict(rows).prediction
+    assert ((said == "fraud") == (rows.default == "fraud")).mean() > 0.98
+    assert "default is fraud" in [group.group for group in result.diagnosis.absent]
+
+
+def test_long_tables_are_sampled_for_diagnosis_and_kept_whole_elsewhere(
+    loans, few_defaults, people, monkeypatch
+):
+    """The biased rows are a part of the reference here, as in a study."""
+    monkeypatch.setattr(gathering, "BIASED_ROWS", 2000)
+    biased = few_defaults.sort_values("default")
+    result = run(biased, reference=loans)
+    assert result.diagnosis.overlaps[0].excess == pytest.approx(len(biased) / len(loans), abs=0.02)
+    assert result.diagnosis.findings[0].low < 5 < result.diagnosis.findings[0].high
+    assert set(result.model.about["sources"]) == {"biased", "reference"}
+    assert regret(result.model, people) < 0.2 * regret(result.uncorrected, people)
+    assert len(result.weights()) == len(biased)
+    assert len(result.table()) == len(biased) + len(loans)
+
+
+def test_the_command_and_predict_with_a_threshold(kgml, few_defaults, audit):
+    few_defaults.head(1500).to_csv("loans.csv", index=False)
+    audit.to_csv("audit.csv", index=False)
+    audit.head(200).to_csv("known.csv", index=False)
+    audit.tail(200).to_csv("test.csv", index=False)
+    words = [
+        "correct",
+        "loans.csv",
+        "--target",
+        "default",
+        "--reference",
+        "known.csv",
+        "--test",
+        "test.csv",
+        "--epochs",
+        "2",
+    ]
+    assert kgml(*words, "--out", "model", "--json").json["verdict"] == "helped"
+    assert "Verdict: helped" in kgml(*words, "--out", "again").stdout
+    for name in ("adjustment.safetensors", "weights.csv", "corrected.parquet", "correction.json"):
+        assert Path("model", name).read_bytes() == Path("again", name).read_bytes()
+
+    kgml("predict", "audit.csv", "--model", "model", "--out", "scores.csv", "--threshold", 0.1)
+    scores = pd.read_csv("scores.csv")
+    assert ((scores.prediction == "yes") == (scores.p_yes >= 0.1)).all()
+    assert "not a kgml model" in kgml(*words, "--out", "audit.csv", status=2).stderr
