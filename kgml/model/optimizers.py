@@ -1,28 +1,17 @@
-"""How each kind of weight is updated. The parts overfit at different speeds, so each has its own."""
+"""How each kind of weight is updated. They overfit at different speeds, so each has its rule."""
 
 from collections import defaultdict
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adamw import adamw
 
+from kgml.model.plan import Schedule
 from kgml.nn.net import Net
 
-X = dict(
-    wide=5.0,
-    emb_wd=0.02,
-    wide_prior=10.0,
-    emb_sparse=30.0,
-    wd=0.02,
-    emb=2.0,
-    ema=8.0,
-    muon=1.0,
-    muon_wd=0.05,
-    mom=0.9,
-    gate=1.0,
-    ns=5,
-    broad=0.3,
-)
+_MOMENTUM = 0.9
+_DECAY = 0.05
+_MAX_MUON_ENTRIES = 2**20  # past this, evening out a matrix would be most of a step
 
 
 class SparseAdagrad:
@@ -67,18 +56,18 @@ class Muon:
     def step(self, scale: float) -> None:
         matrix, rate = self.matrix, self.rate * scale
         assert matrix.grad is not None
-        self.momentum.lerp_(matrix.grad, 1 - X["mom"])
-        update = matrix.grad.lerp_(self.momentum, X["mom"])
+        self.momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
+        update = matrix.grad.lerp_(self.momentum, _MOMENTUM)
         update = update.div_(update.norm().clamp(min=1e-7)).to(self.dtype)
         tall = matrix.shape[0] > matrix.shape[1]
         update = update.T if tall else update
-        for _ in range(X["ns"]):  # Newton-Schulz iterations
+        for _ in range(4):  # Newton-Schulz iterations
             gram = update @ update.T
             polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
             update = torch.addmm(update, polynomial, update, beta=3.4445)
         # The factor gives a step the size of Adam's, so that both share a learning rate.
         size = 0.2 * max(matrix.shape) ** 0.5
-        matrix.mul_(1 - rate * X["muon_wd"]).add_(update.T if tall else update, alpha=-rate * size)
+        matrix.mul_(1 - rate * _DECAY).add_(update.T if tall else update, alpha=-rate * size)
 
 
 class AdamW:
@@ -97,7 +86,7 @@ class AdamW:
             *(self.weights, gradients, self.means, self.squares, [], self.steps),
             fused=True,
             amsgrad=False,
-            beta1=0.9,
+            beta1=_MOMENTUM,
             beta2=0.98,
             lr=self.rate * scale,
             weight_decay=self.decay,
@@ -109,31 +98,29 @@ class AdamW:
 class Optimizer:
     """A rule for each trainable weight. Expects the gradient of a loss summed over the batch."""
 
-    def __init__(self, net: Net, *, rate: float, half: bool) -> None:
+    def __init__(self, net: Net, *, schedule: Schedule, half: bool) -> None:
         self.sparse: list[Tensor] = []
         self.dense: list[Tensor] = []
         self._rules: list[SparseAdagrad | Muon | AdamW] = []
+        rate = schedule.learning_rate
         by_rate_and_decay: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         for path, weights in net.named_parameters():
             if not weights.requires_grad:
                 continue
-            module = net.get_submodule(path.rpartition(".")[0])
-            sparse = getattr(module, "sparse", False)
+            sparse = getattr(net.get_submodule(path.rpartition(".")[0]), "sparse", False)
             (self.sparse if sparse else self.dense).append(weights)
-            if sparse and isinstance(module, nn.EmbeddingBag):
-                self._rules.append(
-                    SparseAdagrad(weights, rate=rate * X["wide"], prior=X["wide_prior"])
-                )
+            if sparse and "embeddings" in path:
+                self._rules.append(SparseAdagrad(weights, rate=15 * rate, prior=0.1))
             elif sparse:
-                self._rules.append(SparseAdagrad(weights, rate=rate * X["emb_sparse"], prior=0.1))
-            elif (
-                X["muon"] and ".hidden." in path and weights.ndim == 2 and weights.numel() <= 2**20
-            ):
-                self._rules.append(Muon(weights, rate=rate * X["muon"], half=half))
+                self._rules.append(SparseAdagrad(weights, rate=5 * rate, prior=10.0))
+            elif "embeddings" in path:
+                by_rate_and_decay[2 * rate, schedule.embedding_decay].append(weights)
+            elif ".broad." in path:
+                by_rate_and_decay[0.3 * rate, _DECAY].append(weights)
+            elif ".hidden." in path and weights.ndim == 2 and weights.numel() <= _MAX_MUON_ENTRIES:
+                self._rules.append(Muon(weights, rate=rate, half=half))
             else:
-                speed = X["emb"] if "embeddings" in path else X["broad"] if ".broad." in path else 1
-                decay = 0 if weights.ndim == 1 else X["emb_wd"] if "embeddings" in path else X["wd"]
-                by_rate_and_decay[rate * speed, decay].append(weights)
+                by_rate_and_decay[rate, _DECAY * (weights.ndim > 1)].append(weights)
         self._rules += [AdamW(w, rate=r, decay=d) for (r, d), w in by_rate_and_decay.items()]
 
     @torch.no_grad()

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from kgml.errors import KgmlError
 from kgml.model.calibration import fit_gate, fit_sharpness
-from kgml.model.optimizers import Optimizer, X
+from kgml.model.optimizers import Optimizer
 from kgml.model.plan import Schedule
 from kgml.model.scoring import part_logits, weighted_loss, with_offsets
 from kgml.model.world import World
@@ -93,18 +93,18 @@ class Trainer:
             self.optimizer.step(self._rate())
         progress.step += 1
         progress.loss_sum += float(world.add_up(loss.detach()))
-        if (
-            progress.step % _AVERAGE_EVERY == 0
-            or progress.step % self.schedule.steps_per_epoch == 0
-        ):
-            # The average spans a fixed share of the steps so far, however long the run turns out.
-            span = X["ema"] * _AVERAGE_EVERY
-            if not self._averaged:
-                return
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    self._averaged, self.optimizer.dense, span / (span + progress.step)
-                )
+        if progress.step % _AVERAGE_EVERY == 0 or self._ends_epoch():
+            self._update_average()
+
+    def _ends_epoch(self) -> bool:
+        return self.progress.step % self.schedule.steps_per_epoch == 0
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        """It spans about the last eighth of the steps so far, however long the run turns out."""
+        span = 8 * _AVERAGE_EVERY
+        for averaged, weights in zip(self._averaged, self.optimizer.dense, strict=True):
+            averaged.lerp_(weights, span / (span + self.progress.step))
 
     def _seed_dropout(self) -> None:
         """Seed from the step alone, so that a resumed run draws the same masks."""
