@@ -103,16 +103,14 @@ def compare(name: str, table: pd.DataFrame, target: str) -> None:
 def vocabulary_growth() -> None:
     """Uniform levels, so that the whole of each vocabulary is in use."""
     milliseconds = {}
-    for levels in (300, 30_000):
+    for levels in (100, 10_000):
         rows, rng = click_rows(60_000, 0), np.random.default_rng(0)
         for name in rows.filter(like="C"):
             rows[name] = "x" + pd.Series(rng.permutation(len(rows)) % levels).astype(str)
         run = run_wbdf(rows, rows[:512], "click", replace(SIZES, epochs=3, patience=0))
         milliseconds[levels] = 1000 * SIZES.batch_size / run.rows_per_second
     small, large = milliseconds.values()
-    print(
-        f"\nA step: {small:.1f} ms at 300 levels a column, {large:.1f} at 30,000: {large / small:.2f}x"
-    )
+    print(f"\nA step: {small:.1f} ms at 100 levels, {large:.1f} at 10,000: {large / small:.2f}x")
 
 
 if __name__ == "__main__":

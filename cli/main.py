@@ -1,8 +1,9 @@
 """The entry point: registers the commands, shows notes, and turns bad input into status 2."""
 
 import importlib
-import importlib.util
+import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -38,25 +39,40 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for panel, names in COMMANDS.items():
         for name in names:
-            if importlib.util.find_spec(f".{name}", __package__) is None:
-                continue
             module = importlib.import_module(f".{name}", __package__)
             app.command(name.replace("_", "-"), rich_help_panel=panel)(module.command)
     return app
 
 
+class _Notes(logging.StreamHandler):  # type: ignore[type-arg]
+    """Shows each note once, though several steps may make the same one."""
+
+    def __init__(self) -> None:
+        super().__init__(sys.stderr)
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            super().emit(record)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Always ends in SystemExit."""
-    notes = logging.StreamHandler(sys.stderr)
-    logger = logging.getLogger("kgml")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger, notes = logging.getLogger("kgml"), _Notes()
     level = logger.level
     logger.addHandler(notes)
     logger.setLevel(logging.INFO)
+    # Leave by an exception, as on Ctrl-C, so that drafts of outputs are removed.
+    on_terminate = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         build_app()(args=arguments, prog_name="kgml")
     except KgmlError as error:
         typer.echo(f"Error: {error}", err=True)
         raise SystemExit(2) from None
     finally:
+        signal.signal(signal.SIGTERM, on_terminate)
         logger.removeHandler(notes)
         logger.setLevel(level)

@@ -14,7 +14,7 @@ from kgml.nn.batch import Batch
 
 # Priors, in units of one row's loss. They decide only when the held-out rows are few.
 _PULL_TO_ONE = 5.0
-_PULL_TO_EQUAL = 0.2
+_PULL_TO_EQUAL = 0.4
 _PULL_TO_CONSTANT = 1.0
 
 

@@ -57,6 +57,7 @@ class Model:
     trained_rows: RowSet = field(default_factory=RowSet)
     about: dict[str, Any] = field(default_factory=dict)
     adjustment: Adjustment | None = None
+    population: Network | None = None  # of a corrected model, whose own BIN has the bias
 
     @property
     def schema(self) -> Schema:
@@ -188,6 +189,7 @@ class Model:
             "sharpness": self.sharpness,
             "about": self.about,
             "history": self.history,
+            "has_population": self.population is not None,
             "adjusted": self.adjustment is not None,
             "typical": inputs.typical,
             "knots": inputs.knots,
@@ -202,6 +204,8 @@ class Model:
             inputs.network.save(folder / "bin")
         if self.adjustment is not None:
             self.adjustment.save(folder)
+        if self.population is not None:
+            self.population.save(folder / "network")
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -230,4 +234,5 @@ class Model:
             rows,
             fields["about"],
             adjustment,
+            Network.load(Path(folder, "network")) if fields.get("has_population") else None,
         )

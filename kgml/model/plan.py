@@ -14,6 +14,7 @@ from kgml.nn.broad import BroadForm
 
 T = TypeVar("T")
 
+_MANY_ROWS = 50_000  # from here a wider net with less regularisation does better
 _ROW_BUDGET = 3_000_000  # rows shown in all; a larger table needs fewer passes
 
 
@@ -42,6 +43,7 @@ class Schedule:
     epochs: int
     patience: int
     learning_rate: float
+    embedding_decay: float
 
 
 def chosen_parts(settings: Settings) -> tuple[str, ...]:
@@ -97,7 +99,7 @@ def paper_settings(
 
 def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
     parts = chosen_parts(settings)
-    large = n_rows >= 50_000
+    large = n_rows >= _MANY_ROWS
     sizes = Sizes(
         embedding=_given(settings.embedding, 8),
         hidden=_given(settings.hidden, (256 if large else 128,) * 3),
@@ -123,6 +125,7 @@ def plan_schedule(settings: Settings, n_rows: int) -> Schedule:
         epochs=_given(settings.epochs, min(max(round(_ROW_BUDGET / n_rows), 2), 40)),
         patience=_given(settings.patience, max(3, math.ceil(100 / steps_per_epoch))),
         learning_rate=_given(settings.learning_rate, 3e-3),
+        embedding_decay=0.05 if n_rows >= _MANY_ROWS else 0.7,
     )
 
 

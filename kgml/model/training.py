@@ -38,14 +38,14 @@ class Progress:
 
 
 class Trainer:
-    """Trains `net`, and keeps in `average` a running average of its weights, which predicts better."""
+    """Trains `net`. `average` is a running average of its weights, which predicts better."""
 
     def __init__(
         self, net: Net, *, schedule: Schedule, validation: Batch, world: World, seed: int
     ) -> None:
         self.net, self.schedule, self.world, self.seed = net.to(world.device), schedule, world, seed
         self.validation = validation.to(world.device)
-        self.optimizer = Optimizer(net, rate=schedule.learning_rate, half=world.half)
+        self.optimizer = Optimizer(net, schedule=schedule, half=world.half)
         # Averaging a sparse table would touch all of its rows, so the two nets share it.
         shared: dict[int, object] = {id(table): table for table in self.optimizer.sparse}
         shared |= {id(fitted): fitted for fitted in net.attention.buffers()}
@@ -72,8 +72,7 @@ class Trainer:
         stream = batches(self.progress.step)
         while not self.finished:
             self._step(next(stream))
-            ends_epoch = self.progress.step % self.schedule.steps_per_epoch == 0
-            yield self._end_epoch() if ends_epoch else None
+            yield self._end_epoch() if self._ends_epoch() else None
         self.average.load_state_dict(self.best)
 
     def _step(self, batch: Batch) -> None:

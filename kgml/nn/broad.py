@@ -11,7 +11,7 @@ BroadForm: TypeAlias = Literal["frozen", "eq7", "eq6"]
 
 
 class Broad(nn.Module):
-    """The frozen BIN. Its logits never change, so they are computed once and come with the batch."""
+    """The frozen BIN. Its logits are computed once, and come with the batch."""
 
     reads_embeddings = False
 
