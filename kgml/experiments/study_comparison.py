@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,15 @@ BASELINES = ("biased", "reference")
 @dataclass(frozen=True)
 class Comparison:
     evaluations: dict[str, Evaluation]  # by model name, the latest last
-    lifts: dict[str, Estimate]  # over the same architecture on `biased`, or else WBDF on it
+    baselines: dict[str, str]  # each model's: its architecture on `biased`, or else WBDF on it
     missing: list[str]  # the commands that would train the baselines
+
+    @cached_property
+    def lifts(self) -> dict[str, Estimate]:
+        return {
+            name: self.evaluations[name].lift_over(self.evaluations[baseline])
+            for name, baseline in self.baselines.items()
+        }
 
     def to_json(self) -> dict[str, Any]:
         models = {name: found.metrics.to_json() for name, found in self.evaluations.items()}
@@ -32,31 +40,36 @@ class Comparison:
 
 
 def compare_models(study: Study, judge: Callable[[Path], Evaluation]) -> Comparison:
-    """Judge each model that is up to date and can read the table. `judge` gets its folder."""
+    """Judge each model of the study's target that is up to date. `judge` gets its folder."""
     evaluations, models = {}, study.models()
     for name, path in models.items():
         if reason := study.why_stale(path):
             logger.warning("Left out %s, which is out of date: %s.", name, reason)
             continue
         try:
-            evaluations[name] = judge(path)
+            found = judge(path)
         except KgmlError as error:
             logger.warning("Left out %s: %s", name, error)
+            continue
+        if found.scores.target.casefold() == study.roles().target.casefold():
+            evaluations[name] = found
+        else:
+            logger.info("Left out %s, which predicts %r.", name, found.scores.target)
 
     recipes = {name: _recipe(models[name]) for name in evaluations}
     trained = {recipe: name for name, recipe in recipes.items()}
-    lifts = {}
+    baselines = {}
     for name, (_, architecture) in recipes.items():
         baseline = trained.get(("biased", architecture), trained.get(("biased", "wbdf")))
         if baseline is not None and baseline != name:
-            lifts[name] = evaluations[name].lift_over(evaluations[baseline])
+            baselines[name] = baseline
     mixes = {mix for mix, _ in trained}
     missing = [
         f"kgml train --mix {table}"
         for table in BASELINES
         if table not in mixes and study.file.tables[table].exists()
     ]
-    return Comparison(evaluations, lifts, missing)
+    return Comparison(evaluations, baselines, missing)
 
 
 def _recipe(model: Path) -> tuple[str, str]:

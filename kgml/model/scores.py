@@ -29,6 +29,7 @@ _MOST_NEW_CLASSES = 100
 class Scores:
     """One entry for each scored row. Of the table, only the columns asked for are kept."""
 
+    target: str
     classes: tuple[str, ...]  # the model's, then any that only the table has
     probabilities: Array  # (n, C)
     labels: Ints  # (n,) positions in `classes`
@@ -85,7 +86,7 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
             "All" if same_table else f"{trained:.0%}",
             table.name,
         )
-    return Scores(classes, padded, labels, frame, unseen, trained)
+    return Scores(target, classes, padded, labels, frame, unseen, trained)
 
 
 def has_label(labels: pd.Series) -> Bools:

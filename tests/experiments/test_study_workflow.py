@@ -38,3 +38,16 @@ def test_the_mix_beats_its_biased_baseline_and_stale_models_are_not_used(kgml, m
     assert "Left out biased+generated-wbdf, which is out of date" in rest.stderr
     kgml("make-biased", "--where", "city=west")
     assert "tables/biased.parquet has changed" in kgml("evaluate", status=2).stderr
+
+
+def test_evaluate_takes_the_studys_weights_and_compares_only_its_target(kgml, make_loans):
+    loans = make_loans(500)
+    loans.assign(w=(loans["city"] == "west") * 2.0).to_csv("loans.csv", index=False)
+    kgml("init", "loans.csv", "--target", "default", "--weight", "w")
+    kgml("train", "reference", "--target", "owner", "--epochs", 1, "--out", "other")
+    kgml("train", "reference", "--epochs", 1, "--out", "mine")
+    outcome = kgml("evaluate", "--by", "city", "--json")
+    assert outcome.json["log_loss"] == pytest.approx(outcome.json["by"]["city"]["west"]["log_loss"])
+    assert outcome.json["by"]["city"]["north"]["log_loss"] is None
+    assert (list(outcome.json["models"]), outcome.json["missing_baselines"]) == (["mine"], [])
+    assert "Left out other, which predicts 'owner'" in outcome.stderr
