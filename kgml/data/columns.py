@@ -74,6 +74,10 @@ class Categorical:
         marked = [self._exact[text] for text in MISSING_MARKERS if text in self._exact]
         return marked[0] if len(marked) == 1 else UNKNOWN
 
+    @cached_property
+    def _known(self) -> dict[str, int]:
+        return dict.fromkeys(MISSING_MARKERS, self._missing_code) | self._exact
+
     def code(self, value: object) -> int:
         """The level that `value` spells exactly, else the only one that it nearly spells."""
         text = spelling(value)
@@ -91,14 +95,13 @@ class Categorical:
         texts = distinct.tolist()
         if not isinstance(distinct.dtype, pd.StringDtype):
             texts = [spelling(value) for value in texts]
-        found = map(self._exact.get, texts, repeat(UNKNOWN))
+        # Most levels of a pooled column are unknown, and too many to look into one by one.
+        found = map(self._known.get, texts, repeat(len(self.levels) if self.pooled else UNKNOWN))
         codes = np.array([*found, self._missing_code], dtype=np.int32)  # gaps are at position -1
         for position in np.flatnonzero(codes[:-1] == UNKNOWN).tolist():
             text = texts[position]
-            if text.strip() in MISSING_MARKERS:
-                codes[position] = self._missing_code
-            else:  # most levels of a pooled column are unknown, and too many to look into
-                codes[position] = len(self.levels) if self.pooled else self.code(text)
+            blank = text.strip() in MISSING_MARKERS
+            codes[position] = self._missing_code if blank else self.code(text)
         return codes[positions]
 
     def decode(self, codes: Ints, rng: np.random.Generator) -> pd.Series:

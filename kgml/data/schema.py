@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal["numeric", "categorical"]
 MAX_CLASSES = 1000
 MAX_LEVELS = 50_000  # rarer levels share one state
 _PLAUSIBLE_CLASSES = 50  # past this, a target that seldom repeats is a measurement
+_LEVELS_ALWAYS_KEPT = 300
 _POOLED_EXAMPLES = 1000
 _EXACT_VALUES = 1000  # up to here a numeric column remembers each value that it took
 _POINTS_PER_BIN = 64
@@ -97,7 +98,9 @@ class Schema:
         return cls(tuple(column(**fields) for fields in saved["columns"]), saved["target"])
 
 
-def fit_schema(frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind]) -> Schema:
+def fit_schema(
+    frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind], least_rows: int = 1
+) -> Schema:
     """Fit the target and the columns in `kinds`. A row without a label adds no class."""
     fitted: dict[str, Column] = {}
     labels = None
@@ -108,7 +111,9 @@ def fit_schema(frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind
         values = frame[name]
         numeric = kind == "numeric"
         fitted[name] = (
-            fit_numeric(name, values, labels) if numeric else fit_categorical(name, values)
+            fit_numeric(name, values, labels)
+            if numeric
+            else fit_categorical(name, values, least_rows)
         )
     return Schema(tuple(fitted[name] for name in frame.columns if name in fitted), target)
 
@@ -134,23 +139,30 @@ def fit_target(name: str, values: pd.Series) -> Categorical:
     return column
 
 
-def fit_categorical(name: str, values: pd.Series) -> Categorical:
-    """Levels that are typed in several ways become one, under the commonest spelling."""
+def fit_categorical(name: str, values: pd.Series, least_rows: int = 1) -> Categorical:
+    """Levels that are typed in several ways become one, under the commonest spelling.
+
+    In a large vocabulary, levels with fewer than `least_rows` rows are pooled.
+    """
     counts = values.value_counts()
-    seen = dict.fromkeys(map(spelling, counts.index[counts > 0].tolist()))
-    blank = {text for text in seen if text.strip() in ("", "?")}
-    merged = variants([*seen][:MAX_LEVELS])
+    counts = counts[counts > 0]
+    n_kept = min(max(int((counts >= least_rows).sum()), _LEVELS_ALWAYS_KEPT), MAX_LEVELS)
+    every = max(1, (len(counts) - n_kept) // _POOLED_EXAMPLES)
+    seen = dict.fromkeys(map(spelling, counts.index[:n_kept].tolist()))
+    tail = dict.fromkeys(map(spelling, counts.index[n_kept::every].tolist()))
+    blank = {text for text in (*seen, *tail) if text.strip() in ("", "?")}
+    merged = variants([*seen])
     if shown := [f"{a!r} is read as {b!r}" for a, b in merged.items() if not same_number(a, b)]:
         log.info("In column %r, %s.", name, ", ".join(shown[:3]))
-    by_frequency = [text for text in seen if text not in merged and text not in blank]
-    levels, rest = by_frequency[:MAX_LEVELS], by_frequency[MAX_LEVELS:]
-    dtype = _level_type(by_frequency)
+    levels = [text for text in seen if text not in merged and text not in blank]
+    pooled = [text for text in tail if text not in seen and text not in blank]
+    dtype = _level_type(levels + pooled)
     return Categorical(
         name,
         tuple(sorted(levels, key=float) if dtype in ("integer", "float") else sorted(levels)),
         dtype,
         missing=bool(blank or values.isna().any()),
-        pooled=tuple(rest[:: max(1, len(rest) // _POOLED_EXAMPLES)]),
+        pooled=tuple(pooled),
     )
 
 

@@ -80,7 +80,8 @@ class BinCells:
         """The broad part of a model with this `target`."""
         n_classes = len(self.network.schema.classes)
         classes = np.arange(n_classes)
-        chances, groups, single = [np.ones((1, n_classes))], [classes[None]], [[False]]
+        chances: list[Floats] = [np.ones((1, n_classes))]
+        groups, single = [classes[None]], [[False]]
         first = n_classes
         for family in self.families:
             chance = self._chances(family)

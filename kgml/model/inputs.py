@@ -37,7 +37,7 @@ class Inputs:
         typical, knots = {}, {}
         for name in schema.features:
             column = schema[name]
-            codes = column.encode(sample[name])
+            codes = column.encode(sample[name].iloc[:: 1 + len(sample) // 10_000])
             typical[name] = tuple(np.quantile(codes, _TYPICAL_AT, method="nearest").tolist())
             if piecewise and isinstance(column, Numeric):
                 points = _choose_knots(column.numbers(sample[name]), column.cuts)

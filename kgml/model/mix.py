@@ -5,13 +5,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, islice
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from kgml.data.columns import Categorical, Column
+from kgml.data.columns import Categorical
 from kgml.data.roles import Roles, choose_columns, open_labelled
 from kgml.data.schema import MAX_CLASSES, Schema, fit_categorical, fit_schema, fit_target
 from kgml.data.table import Table, TableLike, open_table
@@ -23,8 +22,7 @@ from kgml.network.network import Network
 logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 500_000  # at most so many rows, over all sources, fit the bins and the BIN
-_LEVELS_ALWAYS_KEPT = 300
-_LEAST_ROWS_A_LEVEL = 5
+_LEAST_ROWS_A_LEVEL = 5  # in a large vocabulary, a classifier could only memorise rarer ones
 _GENERATED_ROWS_PER_EPOCH = 100_000
 
 
@@ -100,11 +98,8 @@ class Mix:
         for each in self.sources.values():
             if absent := [name for name in kinds if name not in each.table.columns]:
                 logger.warning("%s lacks %s: taken as missing.", each.table.name, ", ".join(absent))
-        columns = (
-            classes if column.name == target else _without_rare_levels(column, self.sample)
-            for column in fit_schema(self.sample, target, kinds).columns
-        )
-        return Schema(tuple(columns), target)
+        columns = fit_schema(self.sample, target, kinds, _LEAST_ROWS_A_LEVEL).columns
+        return Schema(tuple(classes if each.name == target else each for each in columns), target)
 
     def _classes(self, more: Sequence[object]) -> Categorical:
         """Labels from later tables join the first table's classes where they nearly match one."""
@@ -132,17 +127,6 @@ class Mix:
             purpose="classify",
             seed=seed,
         )
-
-
-def _without_rare_levels(column: Column, sample: pd.DataFrame) -> Column:
-    """Pool the long tail of a large vocabulary, which a classifier could only memorise."""
-    if not isinstance(column, Categorical) or len(column.levels) <= _LEVELS_ALWAYS_KEPT:
-        return column
-    counts = np.bincount(column.encode(sample[column.name]) + 1)[1 : len(column.levels) + 1]
-    kept = counts >= _LEAST_ROWS_A_LEVEL
-    kept[np.argsort(-counts, kind="stable")[:_LEVELS_ALWAYS_KEPT]] = True
-    pooled = column.pooled or tuple(islice(compress(column.levels, ~kept), _LEVELS_ALWAYS_KEPT))
-    return replace(column, levels=tuple(compress(column.levels, kept)), pooled=pooled)
 
 
 def lined_up(source: TableLike, first: Table, roles: Roles) -> Table:

@@ -50,7 +50,9 @@ class Trainer:
         shared: dict[int, object] = {id(table): table for table in self.optimizer.sparse}
         shared |= {id(fitted): fitted for fitted in net.attention.buffers()}
         self.average = copy.deepcopy(net, shared)
-        twins = dict(zip(net.parameters(), self.average.parameters(), strict=True))
+        twins: dict[Tensor, Tensor] = dict(
+            zip(net.parameters(), self.average.parameters(), strict=True)
+        )
         self._averaged: list[Tensor] = [twins[weights] for weights in self.optimizer.dense]
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()

@@ -42,7 +42,7 @@ class World:
         """Whether the device multiplies bfloat16 natively, which is then several times faster."""
         if self.device.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cpu._is_avx512_bf16_supported())
 
     def own(self, n_rows: int) -> slice:
         """This process's rows of a batch."""

@@ -61,4 +61,4 @@ class Embeddings(nn.Module):
 
 
 def _rows(table: Tensor, index: Tensor) -> Tensor:
-    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
+    return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])

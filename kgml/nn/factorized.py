@@ -30,7 +30,7 @@ class Factorized(nn.Module):
         maps, pooled = first, []
         *inner, last = self.filters
         for filters in inner:
-            maps = _Layer.apply(filters, maps, first)
+            maps = _Layer.apply(filters, maps, first)  # type: ignore[no-untyped-call]
             pooled.append(maps.view(len(maps), size, n_rows).sum(dim=1).T)
         # The last layer is only ever pooled, so sum over d before its filters, not after.
         by_row = maps.view(len(maps), size, n_rows).permute(2, 0, 1).contiguous()
