@@ -32,7 +32,7 @@ def meet_marginals(draft: Draft, targets: Sequence[Target]) -> tuple[Draft, list
     """The adjusted tables, and for each marginal its cells' wanted and achieved shares."""
     for target in targets:
         _seed_absent_cells(draft, target)
-        draft.link(target.columns, f"the marginal table in {target.name}")
+        draft.link(target.columns, target.name)
     upstream = with_ancestors(draft.parents, (name for t in targets for name in t.columns))
     if not all(
         draft.tables[node].raking and draft.tables[node].stated is None for node in upstream

@@ -73,6 +73,7 @@ def parse(text: str, faults: Faults) -> Item:
     """Built from the parser's events, so that no nesting or alias can exhaust the machine."""
     open_items: list[tuple[Any, list[Item]]] = [(None, [])]
     anchors: dict[str, Item] = {}
+    text = text.replace("\u00a0", " ")  # what pasting from a page or a mail leaves behind
     try:
         for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
             line = _line(event)

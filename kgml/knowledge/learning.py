@@ -136,6 +136,11 @@ def _from_rows(
     useful = choose_columns(sample, replace(roles, keep=(*roles.keep, *knowledge.mentioned)))
     wanted = {roles.target, *useful, *knowledge.mentioned}
     schema = Schema(tuple(c for c in knowledge.columns.values() if c.name in wanted), roles.target)
+    if len(schema.classes) < 2:
+        raise KgmlError(
+            f"The target {roles.target!r} has only one class in {table.name}, {schema.classes[0]!r}. "
+            "Add rows of another class, or give its share with --marginals."
+        )
     whole_graph = knowledge.constraints.closed >= wanted
     if whole_graph and (k, structure) != (None, None):
         raise KgmlError(
@@ -149,7 +154,12 @@ def _from_rows(
 
     rng = np.random.default_rng(seed)
     shape = learn_shape(
-        sample_states(sample, schema, rng), schema, knowledge, structure or "kdb", k, rng
+        sample_states(schema.encode(sample), schema, rng),
+        schema,
+        knowledge,
+        structure or "kdb",
+        k,
+        rng,
     )
     targets = [Target.of(marginal, schema) for marginal in knowledge.marginals]
     raking = raking_factors(sample, roles, schema, targets)

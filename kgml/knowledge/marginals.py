@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Bools, Floats, Ints
-from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric, spelling
-from kgml.data.table import Table
-from kgml.errors import KgmlError, suggestion
+from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric
+from kgml.errors import suggestion
 from kgml.knowledge.bands import BAND_EXAMPLES, left_edges, parse_band, snap, spread
 from kgml.knowledge.faults import FaultError, Faults
 from kgml.knowledge.states import categorical, with_cuts, with_levels, with_values
@@ -21,8 +20,6 @@ from kgml.knowledge.states import categorical, with_cuts, with_levels, with_valu
 MAX_CELLS = 1_000_000
 SUM_TOLERANCE = 0.015  # published shares are rounded
 
-_COUNTS = ("count", "counts", "n", "frequency", "freq", "number", "population", "persons")
-_SHARES = ("share", "shares", "proportion", "fraction", "percent", "percentage", "pct", "%")
 _TOTALS = ("total", "all", "all ages", "both sexes", "sum", "grand total", "subtotal")
 
 Cell: TypeAlias = tuple[int, tuple[str, ...], float]  # its line or row, its labels, its number
@@ -80,73 +77,6 @@ class Marginal:
         elif isinstance(column, Categorical) and isinstance(own, Categorical):
             column = with_levels(column, own.levels)
         return replace(column, missing=column.missing or own.missing)
-
-
-def read_marginal(
-    table: Table, known: Mapping[str, Column], settled: Collection[str], *, any_column: bool
-) -> Marginal:
-    """Read one row a cell, or a cross table whose headings are the levels of a column.
-
-    `known` are the columns of the data and the spec; those in `settled` take no new states.
-    With `any_column`, the table may bring columns of its own.
-    """
-    table = table.aligned(known)
-    if table.n_rows > MAX_CELLS:
-        raise KgmlError(f"{table.name} has {table.n_rows:,} rows; the limit is {MAX_CELLS:,}.")
-    amounts = [n for n in table.columns if n.strip().casefold() in (*_COUNTS, *_SHARES, "total")]
-    amounts = [name for name in amounts if name not in known] or amounts[-1:]
-    keys = [name for name in table.columns if name not in amounts]
-    strange = [name for name in keys if name not in known]
-    across = _column_with_levels(
-        table.name, strange, [c for n, c in known.items() if n not in keys]
-    )
-    if across is not None:
-        keys, amounts = [name for name in keys if name in known], strange
-    elif not amounts or not keys:
-        raise KgmlError(
-            f"{table.name} has the columns {', '.join(map(repr, table.columns))}. A marginal table "
-            "needs some of the data's columns, and one named 'count' or 'share'."
-        )
-    elif strange and not any_column:
-        raise KgmlError(
-            f"{table.name} has a column {strange[0]!r} that neither the data nor the spec has. "
-            + suggestion(strange[0], known)
-        )
-    else:
-        amounts = [min(amounts, key=lambda name: name.strip().casefold() in _SHARES)]
-
-    frame = table.aligned((), text=keys, numbers=amounts).frame()
-    labels = [[MISSING_STATE if pd.isna(x) else spelling(x) for x in frame[key]] for key in keys]
-    cells: list[Cell] = []
-    for amount in amounts:
-        numbers = frame[amount].to_numpy(dtype=float, na_value=np.nan).tolist()
-        for row, (number, *own) in enumerate(zip(numbers, *labels, strict=True), start=1):
-            cells.append((row, (*own, *[amount] * (across is not None)), number))
-    are_counts = None if across else amounts[0].strip().casefold() not in _SHARES
-
-    faults = Faults(table.name, "row")
-    columns = [known.get(key, Categorical(key, ())) for key in [*keys, *filter(None, [across])]]
-    with faults.caught():
-        marginal = build_marginal(table.name, columns, settled, cells, are_counts, faults)
-    faults.raise_if_any()
-    return marginal
-
-
-def _column_with_levels(
-    name: str, headings: Sequence[str], columns: Sequence[Column]
-) -> str | None:
-    """The one column whose levels a cross table has as its headings."""
-    found = [
-        column.name
-        for column in columns
-        if isinstance(column, Categorical) and any(column.code(h) != UNKNOWN for h in headings)
-    ]
-    if len(found) > 1 and len(headings) > 1:
-        raise KgmlError(
-            f"The headings of {name}, such as {headings[0]!r}, could be levels of {found[0]!r} or "
-            f"{found[1]!r}. Give one row for each cell, with that column and one named 'count'."
-        )
-    return found[0] if found and len(headings) > 1 else None
 
 
 def build_marginal(
@@ -224,7 +154,7 @@ def _levels(
         if settled:
             hint = suggestion(label, column.levels)
             faults.add(lines[label], f"{label!r} is not a level of {column.name!r}. {hint}")
-        elif column.dtype == "text" and (near := _misspelt(label, unlisted)):
+        elif column.dtype == "text" and (near := misspelt(label, unlisted)):
             faults.add(
                 lines[label],
                 f"{label!r} is not a level of {column.name!r}. Did you mean {near!r}? If both are "
@@ -241,7 +171,7 @@ def _levels(
     return categorical(column.name, states), {x: places[spelt.get(x, x)] for x in lines}
 
 
-def _misspelt(label: str, unlisted: Sequence[str]) -> str | None:
+def misspelt(label: str, unlisted: Sequence[str]) -> str | None:
     """A level that the table lacks and that `label` is a slip for. Codes differ in their digits."""
     digits = [c for c in label if c.isdigit()]
     alike = [level for level in unlisted[:1000] if [c for c in level if c.isdigit()] == digits]

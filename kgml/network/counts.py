@@ -1,5 +1,6 @@
 """Counts of a node's state with its parents' states. They add up over chunks and workers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -20,11 +21,21 @@ class Counts:
     @classmethod
     def of(cls, columns: Sequence[Ints], weights: Floats | None = None) -> Self:
         """Count rows, given as one array of codes for each parent and then one for the node."""
-        groups, examples = distinct(columns, len(columns[-1]))
-        totals = np.bincount(groups, weights, minlength=len(examples)).astype(np.float64)
-        kept = (totals > 0) & (columns[-1][examples] >= 0)
-        cells = np.stack([column[examples[kept]] for column in columns]).astype(np.int32).T
-        return cls(cells, totals[kept])
+        shape = [int(column.max(initial=0)) + 2 for column in columns]
+        if math.prod(shape) <= len(columns[-1]):  # a slot for every combination is quicker
+            keys = columns[0].astype(np.int32)
+            for column, size in zip(columns[1:], shape[1:], strict=True):
+                keys *= size
+                keys += column
+            keys += int(np.ravel_multi_index([1] * len(shape), shape))  # makes room for -1
+            totals = np.bincount(keys, weights)
+            cells = np.stack(np.unravel_index(np.arange(len(totals)), shape)) - 1
+        else:
+            groups, examples = distinct(columns, len(columns[-1]))
+            totals = np.bincount(groups, weights, minlength=len(examples))
+            cells = np.stack([column[examples] for column in columns])
+        kept = (totals > 0) & (cells[-1] >= 0)
+        return cls(cells.compress(kept, axis=1).astype(np.int32).T, totals[kept].astype(np.float64))
 
     @classmethod
     def none(cls) -> Self:
@@ -32,6 +43,8 @@ class Counts:
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         cells = np.concatenate([part.cells.T for part in parts], axis=1)
         return cls.of(list(cells), np.concatenate([part.weights for part in parts]))
 
@@ -65,7 +78,9 @@ def sum_levels(counts: Counts, sizes: Sequence[int], n_states: int) -> tuple[Tri
     trie = Trie(parents, sizes)
 
     def summed(numbers: Ints, length: int) -> Floats:
-        return np.append(np.bincount(numbers + 1, counts.weights, length + 1)[1:], 0.0)
+        sums: Floats = np.zeros(length + 1)
+        sums[:-1] = np.bincount(numbers + 1, counts.weights, length + 1)[1:]
+        return sums
 
     levels = []
     for found, n_contexts in zip(trie.walk(list(parents.T)), trie.n_combinations, strict=True):

@@ -34,12 +34,12 @@ class Shape:
     k: int
 
 
-def sample_states(sample: pd.DataFrame, schema: Schema, rng: np.random.Generator) -> States:
-    """The codes of a bounded number of rows, in random order."""
-    if not len(sample):
+def sample_states(codes: Ints, schema: Schema, rng: np.random.Generator) -> States:
+    """A bounded number of the rows of `codes`, in random order."""
+    if not len(codes):
         raise KgmlError("There are no rows to learn a network from.")
-    codes = schema.encode(sample.take(rng.permutation(len(sample))[:SAMPLE_ROWS]))
-    return dict(zip(schema.names, codes.T, strict=True))
+    rows = rng.permutation(len(codes))[:SAMPLE_ROWS]
+    return {name: column.take(rows) for name, column in zip(schema.names, codes.T, strict=True)}
 
 
 def choose_shape(
@@ -156,8 +156,9 @@ def fit_network(
     likelihood to generate, and by conditional likelihood after rescaling the logits to classify.
     """
     rng = np.random.default_rng(seed)
+    sample_codes = schema.encode(sample)
     shape = choose_shape(
-        sample_states(sample, schema, rng),
+        sample_states(sample_codes, schema, rng),
         schema,
         k=k,
         structure=structure,
@@ -167,7 +168,7 @@ def fit_network(
     )
     tally, counted = Tally(schema, shape.graph), RowSet()
     for frame, weights in chunks():
-        codes = schema.encode(frame)
+        codes = sample_codes if frame is sample else schema.encode(frame)
         tally.add(codes, weights)
         hashes = fingerprints(schema, frame, codes)
         counted = counted.plus(hashes if weights is None else hashes[weights > 0])

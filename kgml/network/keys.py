@@ -15,16 +15,23 @@ def _fits_array(span: int, n_keys: int) -> bool:
     return span <= max(4096, 8 * n_keys)
 
 
-def _renumber(keys: Ints, span: int) -> tuple[Ints, Ints]:
-    """Each key's position among the distinct keys, and those keys."""
+def _group(keys: Ints, span: int) -> tuple[Ints, Ints]:
     if not _fits_array(span, len(keys)):
-        return pd.factorize(keys)
-    present = np.zeros(span, dtype=bool)
-    present[keys] = True
-    found = np.flatnonzero(present)
-    position = np.empty(span, dtype=np.intp)
-    position[found] = np.arange(len(found))
-    return position.take(keys), found
+        keys, found = pd.factorize(keys)
+        span = len(found)
+    slots = np.full(span, -1)
+    slots[keys] = np.arange(len(keys))
+    present = np.flatnonzero(slots >= 0)
+    examples = slots[present]
+    slots[present] = np.arange(len(present))
+    return slots.take(keys), examples
+
+
+def _distinct_sorted(keys: Ints, span: int) -> Ints:
+    if _fits_array(span, len(keys)):
+        return np.flatnonzero(np.bincount(keys))
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]
 
 
 def distinct(columns: Sequence[Ints | Bools], n_rows: int) -> tuple[Ints, Ints]:
@@ -34,16 +41,12 @@ def distinct(columns: Sequence[Ints | Bools], n_rows: int) -> tuple[Ints, Ints]:
     for column in columns:
         size = int(column.max(initial=0)) + 2
         if span * size > _MAX_KEY:
-            keys, found = _renumber(keys, span)
-            span = len(found)
+            keys, examples = _group(keys, span)
+            span = len(examples)
         keys *= size
-        keys += column
-        keys += 1
+        keys += column + 1
         span *= size
-    groups, found = _renumber(keys, span)
-    examples = np.empty(len(found), dtype=np.intp)
-    examples[groups] = np.arange(n_rows)
-    return groups, examples
+    return _group(keys, span)
 
 
 def members(groups: Ints) -> list[Ints]:
@@ -57,14 +60,12 @@ class Pairs:
     def __init__(self, prefixes: Ints, n_prefixes: int, codes: Ints, n_states: int) -> None:
         self._width = n_states + 2  # room for -1, and for any code past the last
         span = (n_prefixes + 1) * self._width
-        _, keys = _renumber(self._keys(prefixes, codes)[(prefixes >= 0) & (codes >= 0)], span)
-        self._numbers: Ints | pd.Index
-        if _fits_array(span, len(keys)):
+        keys = self._keys(prefixes, codes)[(prefixes >= 0) & (codes >= 0)]
+        self._found = _distinct_sorted(keys, span)
+        self._numbers = None
+        if _fits_array(span, len(self._found) // 2):
             self._numbers = np.full(span, -1, dtype=np.int32)
-            self._numbers[keys] = np.arange(len(keys))
-        else:
-            self._numbers = pd.Index(keys)
-        self._found = keys
+            self._numbers[self._found] = np.arange(len(self._found))
 
     def __len__(self) -> int:
         return len(self._found)
@@ -76,9 +77,17 @@ class Pairs:
     def find(self, prefixes: Ints, codes: Ints) -> Ints:
         """The number of each pair, or -1 if it did not occur. The arguments broadcast."""
         keys = self._keys(prefixes, np.minimum(codes, self._width - 2))
-        if isinstance(self._numbers, pd.Index):
-            return self._numbers.get_indexer(pd.Index(keys.ravel(), copy=False)).reshape(keys.shape)
-        return self._numbers.take(keys)
+        if self._numbers is not None:
+            return self._numbers.take(keys)
+        # A hash table would take five times the memory. In order, the search stays in the cache.
+        numbers = np.full(keys.size, -1, dtype=np.int32)
+        asked = np.flatnonzero(keys.ravel() >= self._width)
+        if len(self._found):
+            asked = asked[np.argsort(keys.ravel()[asked])]
+            wanted = keys.ravel()[asked]
+            places = np.searchsorted(self._found, wanted).clip(max=len(self._found) - 1)
+            numbers[asked] = np.where(self._found[places] == wanted, places, -1)
+        return numbers.reshape(keys.shape)
 
     def parts(self) -> tuple[Ints, Ints]:
         """The prefix and the code of each numbered pair."""

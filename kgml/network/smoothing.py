@@ -14,7 +14,7 @@ from kgml.network.tables import BASE_STRENGTH, LeftOut, ProbabilityTable, States
 
 Strengths: TypeAlias = dict[str, tuple[float, ...]]  # by node, one for each level
 
-_STRENGTHS = np.geomspace(1e-3, 1e5, 17)
+_STRENGTHS = np.geomspace(1e-3, 1e7, 21)
 _FACTORS = (1.0, 4.0, 16.0)  # classification gains from more smoothing than generation does
 _SCORED_ROWS = 20_000
 _SCORED_CELLS = 3_000_000  # rows times classes times nodes
@@ -31,8 +31,9 @@ class HeldOut:
         family = (*parents, node)
         counts = Counts.of([rows[name] for name in family])
         self.table = ProbabilityTable(node, tuple(parents), tuple(sizes[n] for n in family), counts)
-        scored, groups = self._cases(rows, _SCORED_ROWS)
-        repeats = np.bincount(groups) * (scored.states[node] >= 0)
+        if len(counts) > _SCORED_ROWS // 2:
+            counts = Counts.of([rows[name][:_SCORED_ROWS] for name in family])
+        scored = LeftOut(dict(zip(family, counts.cells.T, strict=True)), np.ones(len(counts)))
 
         strengths, self.log_likelihoods = [], []
         probs: Floats = np.full(1, 1 / sizes[node])
@@ -40,23 +41,20 @@ class HeldOut:
             tried = _STRENGTHS if depth else np.array([BASE_STRENGTH])
             fits = (count + tried[:, None] * probs) / (total + tried[:, None])
             # One surprise is added, so that a rule with no exception yet is not taken as a law.
-            scores = np.log(fits) @ repeats + np.log(tried / (1 + tried)) * (depth > 0)
+            scores = np.log(fits) @ counts.weights + np.log(tried / (1 + tried)) * (depth > 0)
             best = int(scores.argmax())
             probs = fits[best]
             strengths.append(float(tried[best]))
-            self.log_likelihoods.append(float(scores[best]) / len(groups))
+            self.log_likelihoods.append(float(scores[best]) / max(counts.weights.sum(), 1))
         self.strengths = tuple(strengths)
-
-    def _cases(self, rows: States, limit: int) -> tuple[LeftOut, Ints]:
-        """The distinct cases among the first rows, and which of them each row is."""
-        family = {name: rows[name][:limit] for name in self.table.family}
-        groups, examples = distinct(list(family.values()), len(family[self.table.node]))
-        states = {name: codes[examples] for name, codes in family.items()}
-        return LeftOut(states, np.ones(len(examples))), groups
 
     def class_terms(self, rows: States, target: str, n_classes: int, limit: int) -> list[Floats]:
         """For each level, (rows, factors, classes): log P(node | parents) had the class been so."""
-        scored, groups = self._cases(rows, limit)
+        family = {name: rows[name][:limit] for name in self.table.family}
+        groups, examples = distinct(list(family.values()), len(family[target]))
+        scored = LeftOut(
+            {name: codes[examples] for name, codes in family.items()}, np.ones(len(examples))
+        )
         states = {**scored.states, target: np.arange(n_classes)[:, None]}
         probs: Floats = np.full(1, 1 / self.table.n_states)
         terms = []

@@ -1,15 +1,14 @@
 """Graphs from mutual information: naive Bayes, TAN and KDB, within an expert's constraints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from kgml.data.arrays import Floats, Ints
 from kgml.network.graph import parents_first, with_ancestors
-from kgml.network.keys import distinct
 from kgml.network.tables import States
 
 Structure: TypeAlias = Literal["nb", "tan", "kdb"]
@@ -38,6 +37,36 @@ class Constraints:
         return child not in self.closed and (parent, child) not in self.forbidden
 
 
+@dataclass(frozen=True)
+class _Column:
+    """Codes from 0 up to `size`, in the narrowest type, which is the quickest."""
+
+    codes: Ints
+    size: int
+
+    @classmethod
+    def of(cls, codes: Ints) -> "_Column":
+        """UNKNOWN is one more state here."""
+        codes = codes + 1 if codes.min() < 0 else codes
+        size = int(codes.max()) + 1
+        return cls(codes.astype(np.min_scalar_type(size)), size)
+
+    def joined(self, other: "_Column") -> "_Column":
+        if self.size == 1:
+            return other
+        size = self.size * other.size
+        codes = self.codes.astype(np.min_scalar_type(size))
+        codes *= other.size
+        codes += other.codes
+        return _Column(codes, size)
+
+    def counts(self) -> Ints:
+        """Of every code if they are few, and otherwise of those that occur."""
+        if self.size <= 4 * len(self.codes):
+            return np.bincount(self.codes, minlength=self.size)
+        return np.unique_counts(self.codes).counts
+
+
 class Information:
     """Mutual information in nats, less what unrelated columns of these sizes would show.
 
@@ -46,64 +75,76 @@ class Information:
 
     def __init__(self, states: States, target: str | None, rng: np.random.Generator) -> None:
         """`states` are rows in random order."""
-        n_rows = max(_MIN_ROWS, 2 * _MAX_PAIR_ROWS // len(states) ** 2)
-        self._states = {name: _compact(codes[:n_rows]) for name, codes in states.items()}
-        n_rows = len(next(iter(self._states.values())))
-        self._nothing = np.zeros(n_rows, dtype=np.intp)
-        self._labels = self._nothing if target is None else self._states.pop(target)
-        self._logs = np.arange(n_rows + 1) * np.log(np.arange(n_rows + 1).clip(min=1))
+        limit = max(_MIN_ROWS, 2 * _MAX_PAIR_ROWS // len(states) ** 2)
+        self._columns = {name: _Column.of(codes[:limit]) for name, codes in states.items()}
+        n_rows = len(next(iter(self._columns.values())).codes)
+        self._nothing = _Column(np.zeros(n_rows, dtype=np.uint8), 1)
+        self._labels = self._nothing if target is None else self._columns.pop(target)
         self._rng = rng
-
-    def _entropy(self, first: Ints, second: Ints, sizes: tuple[int, int]) -> tuple[float, int]:
-        """The joint entropy of two columns, up to a constant, and the number of cells seen."""
-        keys = first * sizes[1] + second
-        if sizes[0] * sizes[1] <= 8 * len(keys):
-            counts = np.bincount(keys)
-        else:
-            counts = np.unique_counts(keys).counts
-        return -self._logs[counts].sum() / len(keys), int(np.count_nonzero(counts))
-
-    def _matrix(
-        self, columns: Sequence[Ints], given: Ints, pairs: Sequence[tuple[int, int]]
-    ) -> Floats:
-        """I(a; b | given) for each pair of positions in `columns`."""
-        n_rows, n_given = len(given), int(given.max()) + 1
-        sizes = [int(codes.max()) + 1 for codes in columns]
-        joined = [given * size + codes for codes, size in zip(columns, sizes, strict=True)]
-        alone = [self._entropy(given, c, (n_given, s)) for c, s in zip(columns, sizes, strict=True)]
-        base, _ = self._entropy(self._nothing, given, (1, n_given))
-        shuffle = np.empty(n_rows, dtype=np.intp)  # within each state of `given`
-        shuffle[np.argsort(given, kind="stable")] = np.lexsort((self._rng.random(n_rows), given))
-
-        scores = np.zeros((len(columns), len(columns)))
-        for a, b in pairs:
-            shape = (n_given * sizes[a], sizes[b])
-            together, _ = self._entropy(joined[a], columns[b], shape)
-            freedom = (alone[a][1] - n_given) * (alone[b][1] - n_given) / n_given
-            if freedom < n_rows / 10:  # the chi-squared approximation holds
-                unrelated = alone[a][0] + alone[b][0] - base - freedom / (2 * n_rows)
-            else:
-                unrelated, _ = self._entropy(joined[a], columns[b][shuffle], shape)
-            scores[a, b] = scores[b, a] = unrelated - together
-        return scores
 
     @property
     def features(self) -> list[str]:
-        return list(self._states)
+        return list(self._columns)
 
     def with_target(self) -> Floats:
         """(features,): I(feature; target)."""
-        columns = [self._labels, *self._states.values()]
-        return self._matrix(columns, self._nothing, [(0, b) for b in range(1, len(columns))])[0, 1:]
+        columns = [self._labels, *self._columns.values()]
+        return np.array(next(self._scores(columns, self._nothing)))
 
     def between_features(self) -> Floats:
         """(features, features): I(a; b | target)."""
-        pairs = list(combinations(range(len(self._states)), 2))
-        return self._matrix(list(self._states.values()), self._labels, pairs)
+        columns = list(self._columns.values())
+        scores = np.zeros((len(columns), len(columns)))
+        for first, later in enumerate(self._scores(columns, self._labels)):
+            scores[first, first + 1 :] = later
+        return scores + scores.T
+
+    def _scores(self, columns: Sequence[_Column], given: _Column) -> Iterator[list[float]]:
+        """For each column a, I(a; b | given) with each later column b."""
+        n_rows = len(given.codes)
+        base, n_given = _entropy(given.counts())
+        alone = [_entropy(given.joined(column).counts()) for column in columns]
+
+        @cache
+        def shuffle() -> Ints:
+            """A permutation within each state of `given`."""
+            order = np.empty(n_rows, dtype=np.intp)
+            order[np.argsort(given.codes)] = np.lexsort((self._rng.random(n_rows), given.codes))
+            return order
+
+        twos = [_Column.joined(*columns[b : b + 2]) for b in range(0, len(columns) - 1, 2)]
+        for a, column in enumerate(columns):
+            first, scores = given.joined(column), []
+            for b, counts in enumerate(_pair_counts(first, columns, twos, a + 1), a + 1):
+                freedom = (alone[a][1] - n_given) * (alone[b][1] - n_given) / n_given
+                if freedom < n_rows / 10:  # the chi-squared approximation holds
+                    unrelated = alone[a][0] + alone[b][0] - base - freedom / (2 * n_rows)
+                else:
+                    shuffled = _Column(columns[b].codes[shuffle()], columns[b].size)
+                    unrelated, _ = _entropy(first.joined(shuffled).counts())
+                scores.append(unrelated - _entropy(counts)[0])
+            yield scores
 
 
-def _compact(codes: Ints) -> Ints:
-    return distinct([codes], len(codes))[0]
+def _pair_counts(
+    first: _Column, columns: Sequence[_Column], twos: Sequence[_Column], start: int
+) -> Iterator[Ints]:
+    """The counts of `first` with each column from `start` on. Small ones share a pass in twos."""
+    while start < len(columns):
+        two = twos[start // 2] if start % 2 == 0 and start + 1 < len(columns) else None
+        if two is not None and first.size * two.size <= len(first.codes) // 2:
+            counts = first.joined(two).counts().reshape(first.size, columns[start].size, -1)
+            yield from (np.einsum("abc->ab", counts), np.einsum("abc->ac", counts))
+            start += 2
+        else:
+            yield first.joined(columns[start]).counts()
+            start += 1
+
+
+def _entropy(counts: Ints) -> tuple[float, int]:
+    """The entropy, up to a constant, and the number of cells seen."""
+    seen = counts[counts > 0]
+    return -float(seen @ np.log(seen) / seen.sum()), len(seen)
 
 
 def learn_graph(

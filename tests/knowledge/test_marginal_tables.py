@@ -78,6 +78,7 @@ def test_adjoining_bands_leave_no_gap_in_a_column_with_decimals(seen, labels, cu
         "city,default,count\nnorth,no,4000\nnorth,yes,1000\nsouth,no,2000\nwest,yes,3000\n",
         "Default;City;Percent\nNo;North;40,0\nYes;North;10,0\nNo;South;20,0\nYes;West;30,0\n",
         "city,default,share\nnorth,no,40%\nnorth,yes,10%\nsouth,no,20%\nwest,yes,30%\nTotal,,100%\n",
+        "year,city,default,count,remarks\n1,north,no,4,\n1,north,yes,1,x\n1,south,no,2,\n1,west,yes,3,",
         "default,north,south,west,Total\nno,4,2,0,6\nyes,1,0,3,4\nTotal,5,2,3,10\n",
     ],
 )
@@ -94,6 +95,7 @@ def test_tables_as_they_are_published(seen, loans, write, text):
     ("text", "message"),
     [
         ("cty,count\nnorth,1\nsouth,2", "'cty'.*Did you mean 'city'"),
+        ("city,sex,count\nnorth,f,1\nnorth,m,2", "'sex' that neither"),
         ("city,people\nnorth,1\nsouth,2", "'count' or 'share'"),
         ("city,count\nnorth,1\nsouht,2\nwest,1", "row 2: 'souht'.*Did you mean 'south'"),
         ("city,no,yes\nnorth,1,2", "levels of 'owner' or 'default'"),
@@ -154,7 +156,7 @@ def test_a_table_across_families_adds_an_edge_unless_that_is_forbidden(loans, wr
     one_way = write("edges: {forbidden: [city -> owner]}")
     assert "owner" in learn(loans, "default", spec=one_way, marginals=table, k=0).parents["city"]
     both_ways = write("edges: {forbidden: [city -> owner, owner -> city]}")
-    with pytest.raises(KgmlError, match=r"is needed for the marginal table .* forbids it"):
+    with pytest.raises(KgmlError, match=r"is needed for marginal table 1, .* forbids it"):
         learn(loans, "default", spec=both_ways, marginals=table)
 
 
@@ -200,6 +202,8 @@ def test_rows_that_a_table_does_not_cover_keep_their_share(loans):
 
 def test_a_class_and_a_constant_columns_other_level_come_back(loans):
     biased = loans[(loans.owner == "yes") & (loans.default == "no")]
+    with pytest.raises(KgmlError, match="only one class"):
+        learn(biased, "default")
     network = learn(biased, "default", marginals=counts(loans, "owner", "default"))
     made = network.generate(100_000).astype({"owner": str, "default": str})
     wanted, got = (counts(own, "owner", "default")["count"] / len(own) for own in (loans, made))

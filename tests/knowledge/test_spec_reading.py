@@ -37,8 +37,11 @@ def faults_of(path, *data, **options):
     return found
 
 
-def test_a_complete_spec_needs_no_data(write):
-    network = learn(spec=write(SMOKING))
+@pytest.mark.parametrize(("space", "encoding"), [(" ", "utf-8"), ("\u00a0", "utf-16")])
+def test_a_complete_spec_needs_no_data(write, space, encoding):
+    path = write(SMOKING)
+    path.write_text(path.read_text().replace(" ", space), encoding=encoding, newline="\r\n")
+    network = learn(spec=path)
     np.testing.assert_allclose(network.marginal(["smoker", "ill"]), [[0.12, 0.18], [0.07, 0.63]])
     assert network.schema.target == "ill"
     assert network.tables["ill"].sources == ("expert",)

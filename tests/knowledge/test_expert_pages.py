@@ -1,0 +1,48 @@
+"""Runs the worked example and the spec's reference from their pages."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from kgml.knowledge.learning import learn
+
+DOCS = Path(__file__).parents[2] / "docs"
+BLOCK = re.compile(r"(?:as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def test_the_worked_example_runs_and_its_figures_hold(kgml):
+    page, outcomes, names = (DOCS / "expert-example.md").read_text(), {}, {}
+    for file, language, text in BLOCK.findall(page):
+        if file:
+            Path(file).write_text(text)
+        elif language == "python":
+            exec(text, names)
+        else:
+            outcomes |= {
+                words[-1]: kgml(*words[1:]) for words in map(shlex.split, text.splitlines())
+            }
+
+    claims = {
+        "town.csv": r"In the town (\d+)%",
+        "clinic.csv": r"At the clinic, (\d+)%",
+        "corrected.csv": r"In `corrected.csv` (\d+)%",
+    }
+    for file, claim in claims.items():
+        share = (pd.read_csv(file).disease == "yes").mean()
+        assert share == pytest.approx(int(re.search(claim, page)[1]) / 100, abs=0.007)
+    assert "a graph alone corrects nothing" in outcomes["graph-only"].stderr
+    assert not outcomes["corrected"].stderr
+    assert re.search(r"xray .* biased rows\n", outcomes["corrected"].stdout)
+    assert set(pd.read_csv("cases.csv").age) == {70}
+    assert names["ill"] == pytest.approx(0.046, abs=0.005)
+    assert set(learn(spec="review.yaml").parents["cough"]) == {"disease", "smoker"}
+
+
+def test_the_references_example_is_a_complete_spec(write):
+    _, _, text = BLOCK.search((DOCS / "spec.md").read_text()).groups()
+    network = learn(spec=write(text))
+    assert network.marginal(["region", "age"])[1, 0] == pytest.approx(0.07, abs=1e-5)
+    assert network.marginal(["age", "retired"])[0, 0] == 0
