@@ -67,7 +67,7 @@ class Bench:
         case = self.case
         reference = {"labelled": case.labelled(), "unlabelled": case.unlabelled()}.get(kind)
         marginals = case.marginals() if kind == "marginals" else ()
-        return examine(case.biased, case.target, reference, marginals, None, None, 0)
+        return examine(case.biased, case.target, reference, marginals, None, 0)
 
     def fitted(self, evidence: Evidence, stages: Any, use: Any = EXPERTS) -> Any:
         """The model that `correct` gives, without its verdict."""

@@ -34,7 +34,7 @@ def command(
 
     Example: kgml correct loans.csv --target default --reference audit.csv --out model
     """
-    from kgml.correction.correcting import correct
+    from kgml.api import correct
     from kgml.experiments.study import find_workspace
     from kgml.model.settings import Settings
 

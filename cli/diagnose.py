@@ -44,7 +44,9 @@ class KnowledgeFlags:
         self, here: "Workspace", data: str | None, reader: ReaderFlags, test: str | None = None
     ) -> dict[str, Any]:
         """The arguments of `diagnose` and `correct`. A study lends its `biased` and `reference`."""
+        from kgml.data.table import open_table
         from kgml.experiments.study import Study
+        from kgml.knowledge.spec import open_spec
 
         options, marginals = reader.options(), [here.use(path) for path in self.marginals or ()]
         if data is None:
@@ -56,9 +58,8 @@ class KnowledgeFlags:
         return ({"test": others.pop()} if test else {}) | {
             "table": table,
             "reference": others,
-            "marginals": marginals,
-            "spec": self.spec and here.use(self.spec),
-            "options": options,
+            "marginals": [open_table(path, options.for_headed_file()) for path in marginals],
+            "spec": open_spec(here.use(self.spec), options.encoding) if self.spec else None,
         }
 
 

@@ -21,7 +21,7 @@ def what_was_done(
     terms = [term for stage in stages if not stage.published for term in stage.selection.terms]
     if any(term.on_outcome for term in terms):
         yield f"Shifted its odds to undo the selection on {target}."
-    if any(s.selection.terms for s in stages if not s.published and s.source is not evidence.truth):
+    if terms and evidence.truth is None:
         yield "Made it less sure of rows unlike any that it was trained on."
     if any(table.has_target for table in evidence.tables):
         yield "Shifted its odds until its predictions meet the published tables."
@@ -33,7 +33,7 @@ def what_was_done(
     if n_generated := len(population.generated):
         share = population.generated.weights.sum() / population.sample.weights.sum()
         yield (
-            f"Weighted the real rows, and generated {n_generated:,} rows for the {share:.0%} of "
+            f"Weighted the real rows, and generated {n_generated:,} rows for the {share:.1%} of "
             "the "
             "population that they cannot stand for."
         )

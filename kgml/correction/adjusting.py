@@ -38,7 +38,7 @@ def adjust(
     if selection.terms:
         lookups = selection.lookups()
         steps.append(blind_offset(lookups, evidence.hidden, evidence.features, evidence.biased))
-    for reference, own in from_rows:
+    for reference, own in from_rows if evidence.truth is None else ():
         steps += _doubts(evidence, reference, bool(own.terms), rng)
     if not evidence.tables:
         return Adjusted(Chain(tuple(steps)))

@@ -19,6 +19,8 @@ from kgml.model.adjustment_steps import CLASSIFIER_FLOOR, Blend, Chain, Graft, S
 EXPERTS = ("head", "stacked forest", "reference forest", "BIN")
 _FOLDS = 5
 _SPREAD = 0.3  # how far a weight is expected to stray from where it starts
+# The same for their sum, which is tight where biased rows have calibrated the classifier.
+_SUM_SPREAD = np.array([0.1, 0.5])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,8 @@ def _fit_weights(votes: Floats, gap: Floats, rows: Rows) -> Floats:
         weights = gates @ flat.reshape(start.shape)
         loss, pulls = cross_entropy(np.einsum("enc,ne->nc", votes, weights), rows, evidence)
         strays = (flat - start.ravel()) / _SPREAD
-        gradient = gates.T @ np.einsum("enc,nc->ne", votes, pulls)
-        return loss + strays @ strays / 2, gradient.ravel() + strays / _SPREAD
+        excess = (flat.reshape(start.shape).sum(axis=1) - 1) / _SUM_SPREAD
+        gradient = gates.T @ np.einsum("enc,nc->ne", votes, pulls) + (excess / _SUM_SPREAD)[:, None]
+        return loss + (strays @ strays + excess @ excess) / 2, gradient.ravel() + strays / _SPREAD
 
     return minimised(objective, start.ravel(), lowest=0.0).reshape(start.shape)

@@ -79,7 +79,7 @@ class Candidates:
         for parent in parents:
             within = self._promise(odds, parent)[:-1, :jointly]
             pairs += self._best(within, (parent,), 0, len(parents))
-        return found + sorted(pairs, key=lambda pair: -pair.promise)[: 2 * _SHORTLIST]
+        return found + sorted(pairs, key=lambda pair: -pair.promise)[: 3 * _SHORTLIST]
 
     def _best(
         self, promise: Floats, parent: tuple[Condition, ...], first_set: int, families: int = 1
@@ -87,11 +87,17 @@ class Candidates:
         """The top of `promise` (conditions, class sets), each from another column."""
         rivals = families * max(1, int(np.count_nonzero(promise)))
         promise = promise.copy()
-        best = []
-        while len(best) < _SHORTLIST and promise.max(initial=0) > 0:
+        best: list[Candidate] = []
+        for _ in range(_SHORTLIST):
+            if promise.max(initial=0) <= 0:
+                break
             place, class_set = np.unravel_index(promise.argmax(), promise.shape)
-            term = Term((*parent, self._conditions[place]), self._class_sets[first_set + class_set])
-            best.append(Candidate(term, rivals, float(promise.max())))
+            classes = self._class_sets[first_set + class_set]
+            # Beside the term that it narrows, its opposite fits alike and may be the simpler story.
+            twinned = not best and (parent or first_set) and not self._vague[place ^ 1]
+            for condition in (self._conditions[p] for p in (place, place ^ 1)[: 1 + bool(twinned)]):
+                term = Term((*parent, condition), classes)
+                best.append(Candidate(term, rivals, float(promise.max())))
             promise[self._names == self._names[place]] = 0
         return best
 
@@ -152,4 +158,5 @@ def _conditions(column: Column) -> Iterator[Condition]:
     for code, state in states.items():
         level = "missing" if state == MISSING_STATE else state
         yield Condition(column, codes == code, f"{name} is {level}")
-        yield Condition(column, codes != code, f"{name} is not {level}")
+        other = states[1 - code] if len(states) == 2 and not column.missing else f"not {level}"
+        yield Condition(column, codes != code, f"{name} is {other}")

@@ -1,5 +1,7 @@
 """`correct`: from a biased table and a little knowledge to a model for the population."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kgml.correction import account
@@ -15,7 +17,7 @@ from kgml.correction.shares import class_shares
 from kgml.correction.stages import Stage, combined
 from kgml.correction.verdict import Verdict, judge, movement
 from kgml.data.roles import Roles
-from kgml.data.table import ReadOptions, Table, TableLike, open_table
+from kgml.data.table import Table, TableLike, open_table
 from kgml.knowledge.spec import SpecLike
 from kgml.model.settings import Settings
 
@@ -31,7 +33,6 @@ def correct(
     spec: SpecLike | None = None,
     test: TableLike | None = None,
     settings: Settings | None = None,
-    options: ReadOptions | None = None,
     device: str = "auto",
     seed: int = 0,
 ) -> Correction:
@@ -47,12 +48,11 @@ def correct(
         spec: kgml's YAML, another tool's network file, or a kgml network.
         test: Unbiased labelled rows that give the verdict, and take part in nothing else.
         settings: The classifier's sizes and schedule.
-        options: How to read the files.
         device: auto, cpu or cuda.
         seed: The same seed gives the same result on one machine.
     """
-    evidence, stages = examine(table, target, reference, marginals, spec, options, seed)
-    judges = None if test is None else open_table(test, options, name="the test table")
+    evidence, stages = examine(table, target, reference, marginals, spec, seed)
+    judges = None if test is None else open_table(test, name="the test table")
     return correct_with(Trainer(settings, device, seed), evidence, stages, judges)
 
 
@@ -89,7 +89,7 @@ def correct_with(
         verdict = judge(held_out, evidence.hidden, moved, assumed)
 
     return Correction(
-        fitted.model,
+        replace(fitted.model, population=population.network),
         uncorrected,
         describe(evidence, stages).after(corrected),
         verdict,

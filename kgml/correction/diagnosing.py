@@ -12,7 +12,7 @@ from kgml.correction.evidence import Evidence
 from kgml.correction.gathering import gather
 from kgml.correction.stages import Stage, find_stages
 from kgml.data.roles import Roles
-from kgml.data.table import ReadOptions, Table, TableLike
+from kgml.data.table import Table, TableLike
 from kgml.knowledge.spec import SpecLike
 
 Tables: TypeAlias = TableLike | Sequence[TableLike] | None
@@ -25,7 +25,6 @@ def diagnose(
     reference: Tables = None,
     marginals: Tables = (),
     spec: SpecLike | None = None,
-    options: ReadOptions | None = None,
     seed: int = 0,
 ) -> Diagnosis:
     """Say how `table` differs from its population.
@@ -39,10 +38,9 @@ def diagnose(
         reference: An unbiased sample, with or without the target, or one of each.
         marginals: Tables of some columns with a `count` or `share`.
         spec: kgml's YAML, another tool's network file, or a kgml network.
-        options: How to read the files.
         seed: The same seed gives the same result.
     """
-    return describe(*examine(table, target, reference, marginals, spec, options, seed))
+    return describe(*examine(table, target, reference, marginals, spec, seed))
 
 
 def examine(
@@ -51,12 +49,11 @@ def examine(
     reference: Tables,
     marginals: Tables,
     spec: SpecLike | None,
-    options: ReadOptions | None,
     seed: int,
 ) -> tuple[Evidence, list[Stage]]:
     roles = Roles(target) if isinstance(target, str) else target
     rng = np.random.default_rng(seed)
-    evidence = gather(table, roles, _listed(reference), _listed(marginals), spec, options, rng)
+    evidence = gather(table, roles, _listed(reference), _listed(marginals), spec, rng)
     return evidence, find_stages(evidence, rng)
 
 

@@ -93,9 +93,12 @@ class Diagnosis:
         if not self.knowledge:
             return f"There are no numbers to compare {self.table} with."
         if self.biased:
-            return f"{self.table} ({self.rows:,} labelled rows) is biased, going by {sources}."
+            return (
+                f"The {self.rows:,} labelled rows of {self.table} are biased, going by {sources}."
+            )
         return (
-            f"No evidence that {self.table} ({self.rows:,} labelled rows) is biased, going by "
+            f"No evidence that the {self.rows:,} labelled rows of {self.table} are biased, going "
+            "by "
             f"{sources}."
         )
 

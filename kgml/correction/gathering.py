@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from kgml.correction.references import Reference
 from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Numeric
 from kgml.data.roles import Roles, choose_columns, open_labelled
 from kgml.data.schema import fit_categorical, fit_schema
-from kgml.data.table import ReadOptions, Table, TableLike, open_table
+from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.knowledge.spec import Knowledge, Spec, SpecLike, open_spec, read_knowledge
 
@@ -37,15 +36,12 @@ def gather(
     references: Sequence[TableLike],
     marginals: Sequence[TableLike],
     spec: SpecLike | None,
-    options: ReadOptions | None,
     rng: np.random.Generator,
 ) -> Evidence:
     """Read bounded samples, whatever the tables' lengths. Notes are also logged."""
-    opened_spec = open_spec(spec, options and options.encoding)
-    others = [open_table(source, options, name="the reference") for source in references]
-    table, roles = _open_data(
-        open_table(data, options, name="the data"), roles, others, opened_spec
-    )
+    opened_spec = open_spec(spec)
+    others = [open_table(source, name="the reference") for source in references]
+    table, roles = _open_data(open_table(data, name="the data"), roles, others, opened_spec)
     labels: dict[object, int] = {}
     sample = sampled(_labelled_chunks(table, roles.target, labels), BIASED_ROWS, rng)
     n_labelled = sum(labels.values())
@@ -61,11 +57,8 @@ def gather(
     layout = Layout(known | {roles.target: _classes(roles.target, labels)}, roles)
     others = [layout.open(other, table) for other in others]
     frames = [other.sample(reading.MAX_ROWS, int(rng.integers(2**31))) for other in others]
-    headed = options and options.for_headed_file()
-    published = [
-        open_table(m, headed, name=f"marginal table {n}") for n, m in enumerate(marginals, 1)
-    ]
-    knowledge = read_knowledge(layout.known, opened_spec, published, options)
+    published = [open_table(m, name=f"marginal table {n}") for n, m in enumerate(marginals, 1)]
+    knowledge = read_knowledge(layout.known, opened_spec, published)
     notes: list[str] = []
     layout = _widened(
         layout, sample[constant].head(1), list(zip(others, frames, strict=True)), knowledge, notes
@@ -116,7 +109,7 @@ def gather(
         knowledge=knowledge,
         expert=None,
         notes=(),
-        checksums={each.name: each.checksum for each in inputs} | _spec_checksum(spec),
+        checksums={each.name: each.checksum for each in inputs} | _spec_checksum(opened_spec),
     )
     evidence = _with_tables(evidence, notes)
     for note in notes:
@@ -221,12 +214,13 @@ def _whole_numbers(layout: Layout, frames: Sequence[pd.DataFrame]) -> tuple[str,
     )
 
 
-def _spec_checksum(spec: SpecLike | None) -> dict[str, str]:
-    if not isinstance(spec, str | os.PathLike):
+def _spec_checksum(spec: Spec) -> dict[str, str]:
+    name = spec.faults.name
+    file = Path(name, "network.safetensors") if Path(name).is_dir() else Path(name)
+    if not file.is_file():
         return {}
-    file = Path(spec, "network.safetensors") if Path(spec).is_dir() else Path(spec)
     with file.open("rb") as stream:
-        return {str(spec): hashlib.file_digest(stream, "sha256").hexdigest()}
+        return {name: hashlib.file_digest(stream, "sha256").hexdigest()}
 
 
 def _check_kinds(found: Sequence[Reference]) -> None:
@@ -242,7 +236,8 @@ def _with_tables(evidence: Evidence, notes: list[str]) -> Evidence:
     knowledge, known, expert = evidence.knowledge, evidence.layout.known, None
     found = [marginal for marginal in knowledge.marginals if set(marginal.names) <= known.keys()]
     if knowledge.mentioned:
-        names = [n for n in known if n in knowledge.mentioned or n == evidence.target.name]
+        wanted = {*knowledge.mentioned, evidence.target.name}
+        names = [n for n in known if n in wanted or (len(wanted) == 1 and n in evidence.predictors)]
         # Even with no expert's table to pass on, this brings out contradictions before training.
         with quietly("kgml.knowledge", below=logging.WARNING):
             expert = learn_network(evidence, evidence.biased, names)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.correction.evidence import Evidence
-from kgml.correction.networks import learn_network, quietly
+from kgml.correction.networks import count_network, learn_network, quietly
 from kgml.correction.references import Reference
 from kgml.correction.rows import Rows, of_own_class
 from kgml.correction.weighting import Weighting
@@ -37,8 +37,11 @@ class Population:
     ) -> Self:
         seed = int(rng.integers(2**31))
         counted = _counted_rows(evidence, lookups, model, rng)
-        with quietly("kgml.knowledge", below=logging.ERROR):
-            network = learn_network(evidence, counted, list(evidence.layout.known), seed)
+        if evidence.knowledge.mentioned:
+            with quietly("kgml.knowledge", below=logging.ERROR):
+                network = learn_network(evidence, counted, list(evidence.layout.known), seed)
+        else:
+            network = count_network(evidence, counted, lookups, seed)
         weighting = _weighting(evidence, lookups)
         n_real = weighting.n_biased + weighting.n_reference
         n_drawn = int(min(n_real, _DRAWN))
@@ -48,9 +51,12 @@ class Population:
         possible = luck < lacking.max(axis=1)
         rows = _labelled(evidence, frame[possible], model, rng)
         rows = rows[luck[possible] < of_own_class(lacking[possible], rows.labels)]
-        return cls(
-            evidence, lookups, network, rows.reweighted(np.full(len(rows), n_real / n_drawn))
-        )
+        share = len(rows) / n_drawn
+        if evidence.references:  # they measure the share better than a smoothed network does
+            own = of_own_class(weighting.lacking(counted.frame), counted.labels)
+            share = float(np.average(own, weights=counted.weights))
+        each = share * n_real / max(len(rows), 1)
+        return cls(evidence, lookups, network, rows.reweighted(np.full(len(rows), each)))
 
     @property
     def biased(self) -> Rows:

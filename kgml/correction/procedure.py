@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -43,7 +44,8 @@ def fit_correction(
     use: Collection[str] = EXPERTS,
 ) -> Fitted:
     """`use` names the experts in the blend."""
-    others = [stage for stage in stages if stage.source is not evidence.truth]
+    # What was found with the labelled reference, or after it, is the blend's to find again.
+    others = list(takewhile(lambda stage: stage.source is not evidence.truth, stages))
     adjusted = adjust(evidence, others, uncorrected, rng)
     if holdout is None:
         model = replace(uncorrected, adjustment=Adjustment(adjusted.steps.steps))
@@ -79,7 +81,10 @@ def cross_fit(fitted: Fitted, holdout: Holdout, rng: np.random.Generator) -> Hel
                 )
             advance(1)
     assert evidence.truth is not None
-    basis = f"by cross-fitting over {len(rows):,} rows of {evidence.truth.name}"
+    basis = (
+        f"on {len(rows):,} rows of {evidence.truth.name}, each scored by a correction made "
+        "without it"
+    )
     return HeldOut(rows, {name: np.exp(values) for name, values in log_probs.items()}, basis)
 
 

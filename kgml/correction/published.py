@@ -15,6 +15,7 @@ from kgml.model.adjustment_parts import Lookup
 
 SHARES_WORTH = 10_000  # the rows that a table of shares is taken to rest on
 _MOST_WORTH = 1_000_000
+_SURELY_EMPTY = 10  # rows expected
 _SWEEPS = 40
 
 
@@ -77,18 +78,23 @@ class Published:
         return sums * self.covered
 
     def holes(self, frame: pd.DataFrame) -> Bools:
-        """(cells,): those where the population has rows and `frame` has none."""
-        empty = np.bincount(self.cells(frame), minlength=len(self.shares)) == 0
-        return empty & self.shares.any(axis=1)
+        """(cells,): those with a state that `frame` lacks, or too common to be empty by chance."""
+        counts = np.bincount(self.cells(frame), minlength=len(self.shares))
+        expected = self.shares.sum(axis=1) * len(frame)
+        holes = (counts == 0) & (expected > _SURELY_EMPTY)
+        for states in self.codes(np.arange(len(counts))).T:
+            holes |= (np.bincount(states, counts)[states] == 0) & (expected > 0)
+        return holes
 
     def lookup(self, values: Floats) -> Lookup:
         """From `values` (cells, outputs)."""
         return Lookup(self.columns, values.reshape(*self.shape, -1))
 
-    def with_shares(self, amounts: Floats) -> Self:
-        """The part of the population that `amounts` are, as a table of its own."""
-        part = float(amounts.sum())
-        return replace(self, shares=amounts / part, worth=self.worth * part)
+    def part(self, amounts: Floats, noise: float = 0.0) -> Self:
+        """Some of the shares as a table of their own. `noise` is 1 / rows, for rows taken out."""
+        whole = float(amounts.sum())
+        worth = 1 / (1 / (self.worth * whole) + noise / whole**2)
+        return replace(self, shares=amounts / whole, worth=worth)
 
 
 def rake(

@@ -104,7 +104,6 @@ class Correction:
         """Write into a folder that exists. `save` does it atomically."""
         self.model.write(folder)
         self.uncorrected.save(folder / "uncorrected")
-        self.network.save(folder / "network")
         write_table(self.population.weights(), folder / "weights.csv")
         write_table(self.population.table(), folder / "corrected.parquet")
         (folder / "correction.json").write_text(json.dumps(self.to_json(), indent=2), "utf-8")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from kgml.correction.candidates import Candidate, Candidates, Outcome
 from kgml.correction.odds import Odds, Pool
 from kgml.correction.rows import Rows
-from kgml.correction.terms import Selection
+from kgml.correction.terms import Selection, Term
 from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import Column
 from kgml.data.schema import Schema
 
 FALSE_ALARMS = 0.03  # the chance of any term in an unbiased table
 MAX_TERMS = 12
+_MOST_TO_SWAP = 6
 _FAMILIES = 3  # a first term names a class, a condition, or both
 
 
@@ -43,11 +45,21 @@ def find_selection(
 ) -> Selection:
     """Terms that turn `biased` into `population`. None means that there is no evidence of bias."""
     search = _Search(columns, biased, population, outcome, false_alarms)
+    best = search.empty
     for _ in range(MAX_TERMS + MAX_TERMS // 2):
-        if len(search.kept) == MAX_TERMS or not search.add():
+        longer = search.extended(best) if len(best.kept) < MAX_TERMS else None
+        better = search.pruned(longer) if longer else search.swapped(best)
+        if better is None:
             break
-        search.prune()
-    return search.selection()
+        best = better
+    return search.selection(best)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    kept: tuple[Candidate, ...]
+    odds: Odds
+    cost: float  # the deviance, and the price of each term
 
 
 class _Search:
@@ -68,41 +80,51 @@ class _Search:
         codes = np.concatenate([biased.codes, population.codes])
         n_classes = biased.chances.shape[1]
         self.candidates = Candidates(columns, codes, n_classes, outcome)
-        self.kept: list[Candidate] = []
         constant = np.log([population.weights.sum() / biased.weights.sum()])
         everything = np.ones((len(codes), 1), dtype=bool), np.ones((1, n_classes), dtype=bool)
-        self.odds = Odds(self.pool, *everything, constant)
-        self.null_deviance = self.odds.deviance
+        odds = Odds(self.pool, *everything, constant)
+        self.empty = _Fit((), odds, odds.deviance)
 
-    def add(self) -> bool:
-        best, surplus = None, 0.0
-        for candidate in self.candidates.shortlist(self.odds, [kept.term for kept in self.kept]):
-            design = np.column_stack(
-                [self.odds.design, self.candidates.rows_of(candidate.term.conditions)]
-            )
-            classes = np.vstack([self.odds.classes, candidate.term.classes])
-            start = Odds(self.pool, design, classes, np.append(self.odds.effects, 0))
-            fitted = start.fitted()
-            gain = self.odds.deviance - fitted.deviance
-            if gain - self._price(candidate) > surplus:
-                gain /= self._design_effect(start)
-            if gain - self._price(candidate) > surplus:
-                best, surplus = (candidate, start.at(fitted.effects)), gain - self._price(candidate)
-        if best:
-            self.kept.append(best[0])
-            self.odds = best[1]
-        return best is not None
+    def extended(self, fit: _Fit, parents: _Fit | None = None) -> _Fit | None:
+        """With the best new term, if one pays. It may narrow a condition of `parents`."""
+        best, surplus, odds = None, 0.0, fit.odds
+        for candidate in self.candidates.shortlist(odds, [c.term for c in (parents or fit).kept]):
+            inside = self.candidates.rows_of(candidate.term.conditions)
+            design = np.column_stack([odds.design, inside])
+            classes = np.vstack([odds.classes, candidate.term.classes])
+            start = Odds(self.pool, design, classes, np.append(odds.effects, 0))
+            fitted, price = start.fitted(), self._price(candidate)
+            gain = odds.deviance - fitted.deviance
+            if gain - price > surplus and gain / self._design_effect(start) > price:
+                surplus = gain - price
+                best = _Fit((*fit.kept, candidate), start.at(fitted.effects), fit.cost - surplus)
+        return best
 
-    def prune(self) -> None:
-        """Drop earlier terms that the latest has made needless."""
-        for position in reversed(range(len(self.kept) - 1)):
-            others = np.arange(len(self.odds.effects)) != position + 1
-            design, classes = self.odds.design[:, others], self.odds.classes[others]
-            start = Odds(self.pool, design, classes, self.odds.effects[others])
-            fitted = start.fitted()
-            if fitted.deviance - self.odds.deviance < self._price(self.kept[position]):
-                del self.kept[position]
-                self.odds = start.at(fitted.effects)
+    def pruned(self, fit: _Fit) -> _Fit:
+        """Without the earlier terms that the latest has made needless."""
+        for position in reversed(range(len(fit.kept) - 1)):
+            fit = min(fit, self._without(fit, (position,)), key=lambda option: option.cost)
+        return fit
+
+    def swapped(self, fit: _Fit) -> _Fit | None:
+        """With one term in place of one or two, if that is cheaper: a greedy start can miss it."""
+        if not 1 < len(fit.kept) <= _MOST_TO_SWAP:
+            return None
+        terms = [candidate.term for candidate in fit.kept]
+        places = range(len(terms))
+        related = [(a, b) for a, b in combinations(places, 2) if _related(terms[a], terms[b])]
+        for dropped in (*related, *combinations(places, 1)):
+            other = self.extended(self._without(fit, dropped), parents=fit)
+            if other is not None and other.cost < fit.cost - 1:
+                return self.pruned(other)
+        return None
+
+    def _without(self, fit: _Fit, dropped: tuple[int, ...]) -> _Fit:
+        others = np.delete(np.arange(len(fit.kept) + 1), np.add(dropped, 1))
+        odds = fit.odds
+        start = Odds(self.pool, odds.design[:, others], odds.classes[others], odds.effects[others])
+        fitted, kept = start.fitted(), tuple(fit.kept[place - 1] for place in others[1:])
+        return _Fit(kept, start.at(fitted.effects), fitted.deviance + sum(map(self._price, kept)))
 
     def _price(self, candidate: Candidate) -> float:
         """The fall in deviance that chance alone reaches too seldom, given all that was tried."""
@@ -125,8 +147,8 @@ class _Search:
             actual += (np.bincount(side.groups, part) ** 2).sum() if grouped else unweighted
         return max(1.0, actual / plain)
 
-    def selection(self) -> Selection:
-        odds, pool = self.odds, self.pool
+    def selection(self, fit: _Fit) -> Selection:
+        odds, pool = fit.odds, self.pool
         errors = np.sqrt(np.diag(np.linalg.inv(odds.information)))
         absent = pool.biased @ (odds.design * (pool.chances @ odds.classes.T)) == 0
         shares = pool.population @ odds.slopes / pool.population.sum()
@@ -138,8 +160,12 @@ class _Search:
                 absent=bool(absent[k]),
                 share=float(shares[k]),
             )
-            for k, kept in enumerate(self.kept, start=1)
+            for k, kept in enumerate(fit.kept, start=1)
         ]
         constant = odds.effects[0] + np.log(pool.biased.sum() / pool.population.sum())
-        evidence = self.null_deviance - odds.deviance - sum(map(self._price, self.kept))
+        evidence = self.empty.cost - fit.cost
         return Selection(pool.chances.shape[1], tuple(terms), float(constant), evidence)
+
+
+def _related(one: Term, other: Term) -> bool:
+    return (one.on_outcome and other.on_outcome) or not one.names.isdisjoint(other.names)

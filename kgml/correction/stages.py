@@ -1,6 +1,6 @@
 """Compare the biased rows with each piece of knowledge in turn, after undoing what came before."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -43,30 +43,42 @@ def weighted(rows: Rows, selection: Selection) -> Rows:
 
 
 def find_stages(evidence: Evidence, rng: np.random.Generator) -> list[Stage]:
-    """The labelled reference comes last: its labels then touch one stage, which can be refitted."""
+    """What can show selection on the outcome comes first, since the rest would mask it."""
     stages: list[Stage] = []
 
-    def add(sources: Sequence[Reference | Published]) -> None:
+    def tried(source: Reference | Published, on_outcome: bool = False) -> Stage:
+        earlier = combined(stages, evidence.n_classes)
+        return Stage(source, _against(evidence, earlier, source, on_outcome, rng))
+
+    def add(sources: Iterable[Reference | Published]) -> None:
         """The most telling source first, since a cause also shows in the columns that it drags."""
         waiting = list(sources)
         while waiting:
-            earlier = combined(stages, evidence.n_classes)
-            tried = [Stage(s, _against(evidence, earlier, s, rng)) for s in waiting]
-            stages.append(max(tried, key=lambda stage: stage.selection.evidence))
-            waiting.remove(stages[-1].source)
-            if not stages[-1].selection.terms:
-                stages.extend(stage for stage in tried if stage.source in waiting)
-                return
+            options = sorted(map(tried, waiting), key=lambda stage: -stage.selection.evidence)
+            stages.extend(options[:1] if options[0].selection.terms else options)
+            waiting = [source for source in waiting if all(s.source is not source for s in stages)]
 
-    add([reference for reference in evidence.references if reference.own])
-    add(evidence.tables)
-    for labelled in (False, True):
-        add([r for r in evidence.references if not r.own and r.rows.labelled == labelled])
+    add(table for table in evidence.tables if table.has_target)
+    declared = evidence.selected_on
+    undecided = not stages and (declared is None or evidence.target.name in declared)
+    unlabelled = [reference for reference in evidence.references if not reference.rows.labelled]
+    if unlabelled and undecided:
+        stage = tried(unlabelled[0], on_outcome=True)
+        alone = len(evidence.references) + len(evidence.tables) == 1
+        if alone or any(term.on_outcome for term in stage.selection.terms):
+            stages.append(stage)
+            unlabelled = []
+    add(reference for reference in evidence.references if reference.rows.labelled)
+    add([*unlabelled, *(table for table in evidence.tables if not table.has_target)])
     return stages
 
 
 def _against(
-    evidence: Evidence, earlier: Selection, source: Reference | Published, rng: np.random.Generator
+    evidence: Evidence,
+    earlier: Selection,
+    source: Reference | Published,
+    on_outcome: bool,
+    rng: np.random.Generator,
 ) -> Selection:
     nothing = Selection(evidence.n_classes)
     holes = [term for term in earlier.terms if term.absent and term.share > _LARGE_HOLE]
@@ -82,7 +94,6 @@ def _against(
     if not outside.any():
         return nothing
     declared = evidence.selected_on
-    better_known = any(table.has_target for table in evidence.tables)
     return against_unlabelled(
         [column for column in columns if declared is None or column.name in declared],
         columns,
@@ -90,7 +101,7 @@ def _against(
         source.rows[outside],
         evidence.n_classes,
         rng,
-        on_outcome=not better_known and (declared is None or evidence.target.name in declared),
+        on_outcome=on_outcome,
         false_alarms=_false_alarms(evidence),
     )
 

@@ -14,16 +14,18 @@ from kgml.correction.rows import Rows
 from kgml.correction.stages import Stage, combined, weighted
 from kgml.data.arrays import Floats
 from kgml.model.adjustment_parts import Lookup, Rarity
-from kgml.model.adjustment_steps import Blend, Chain, Doubt, Soften, Step
+from kgml.model.adjustment_steps import Blend, Chain, Doubt, Offset, Soften, Step
 
 _REAL_ROWS = 20_000
 _IMAGINED_ROWS = 3000
 _IN_HOLES = Soften(sharpness=0.7, hedge=0.02)
+_WITH_EXPERT = np.array([[0.0, 0.2, 0.8]] * 2)  # the classifier, it softened, the expert's BIN
 _HEDGE = 0.001
 _HEDGE_PER_TERM = 0.005
 _LARGEST_HEDGE = 0.05
 # How far a class's factor within a cell is expected to be from 1.
-_SPREAD = {"biased": 1.0, "not seen to be biased": 0.1, "hole": 2.0}
+_BIASED_SPREAD = 1.0
+_UNBIASED_SPREAD = 0.1  # where the diagnosis found no selection on the outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +58,18 @@ def fit_tilt(
 
     found = combined([stage for stage in stages if stage.published], n_classes).terms
     on_outcome = any(term.on_outcome for term in found)
-    spread, size = _SPREAD["biased" if on_outcome else "not seen to be biased"], real.effective_size
+    spread, size = _BIASED_SPREAD if on_outcome else _UNBIASED_SPREAD, real.effective_size
     # The more tangled the difference, the less likely it is that a few tables tell all of it.
     tangle = _HEDGE_PER_TERM * max(0, sum(term.on_outcome for term in found) - 1)
     hedge = Soften(1.0, min(_HEDGE + tangle, _LARGEST_HEDGE))
     others = weighted(real, combined([s for s in stages if not s.published], n_classes))
     scored = np.exp(hedge(real.frame, score(real.frame))) * _shares(others, 1 - holes.share)
     lookups = rake(tables, frame, np.concatenate([scored, imagined]), size, spread)
-    if found or any(table.has_target for table in tables):
-        steps += [hedge, blind_offset(lookups, evidence.hidden, evidence.features, others)]
-    return Tilt(tuple(steps), rake(tables, frame, np.concatenate([seen, imagined]), size, 1.0))
+    steps += [hedge] * any(table.has_target for table in tables)
+    steps.append(blind_offset(lookups, evidence.hidden, evidence.features, others))
+    return Tilt(
+        tuple(steps), rake(tables, frame, np.concatenate([seen, imagined]), size, _BIASED_SPREAD)
+    )
 
 
 def _shares(rows: Rows, total: float) -> Floats:
@@ -98,24 +102,23 @@ class _Holes:
         evidence = self._evidence
         flags = [table.lookup(100.0 * holes) for table, holes in self._cells.items()]
         gap = Rarity((Lookup((), np.array([-50.0])), *flags))
-        guess: Step = _IN_HOLES
         if evidence.expert is not None:
             vote = network_vote(evidence.expert, evidence.target, evidence.predictors)
-            guess = Blend(gap, _IN_HOLES, (vote,), np.array([[0.0, 0.3, 0.7]] * 2))
-        left = [self._left_over(table, real, seen) for table in evidence.tables]
-        mass = np.exp(guess(self.frame, log_probs))
-        size = evidence.biased.effective_size
-        lookups = rake([t for t in left if t is not None], self.frame, mass, size, _SPREAD["hole"])
-        return Doubt(
-            gap, Chain((guess, blind_offset(lookups, (), evidence.features, evidence.biased)))
-        )
+            return Doubt(gap, Blend(gap, _IN_HOLES, (vote,), _WITH_EXPERT))
+        left = (self._left_over(table, real, seen) for table in evidence.tables)
+        mass = np.exp(_IN_HOLES(self.frame, log_probs))
+        lookups = rake(list(filter(None, left)), self.frame, mass, len(mass), _BIASED_SPREAD)
+        return Doubt(gap, Chain((_IN_HOLES, Offset(lookups))))
 
     def _left_over(self, table: Published, real: pd.DataFrame, seen: Floats) -> Published | None:
         """The table's counts for the holes alone, where the holes can account for its excess."""
         if not set(table.names).isdisjoint(self._evidence.hidden):
             return None
+        own = (
+            table.shares * self._cells[table][:, None] if table in self._cells else 0 * table.shares
+        )
+        if own.sum() > 0.95 * self.share:
+            return table.part(own)
         excess = (table.shares - table.tally(table.cells(real), seen)).clip(0)
-        if 0 < excess.sum() < 1.25 * self.share:
-            return table.with_shares(excess)
-        holes = self._cells.get(table)
-        return None if holes is None else table.with_shares(table.shares * holes[:, None])
+        explained = 0 < excess.sum() < 1.25 * self.share
+        return table.part(excess, noise=1 / len(real)) if explained else None

@@ -14,7 +14,7 @@ from kgml.correction.boosting import boosted, guess_classes
 from kgml.correction.forests import grow_forest
 from kgml.correction.linear import Standardised, minimised
 from kgml.correction.rows import Rows
-from kgml.correction.selection import Side, find_selection
+from kgml.correction.selection import MAX_TERMS, Side, find_selection
 from kgml.correction.states import feature_columns
 from kgml.correction.terms import Selection
 from kgml.data.arrays import Bools, Floats
@@ -26,6 +26,7 @@ from kgml.model.adjustment_parts import Features, Novelty
 _BIASED_ROWS = 20_000
 _POPULATION_ROWS = 10_000
 _FOLDS = 5
+_REFUND = 5.0  # what a term pays to guard against false alarms, and a rival does not
 _SLOPE_SPREAD = 0.35
 _NOVELTY_TREES = 30
 _NOVELTY_LEAF = 5
@@ -54,10 +55,13 @@ def against_unlabelled(
     guesses = guess_classes(features, *samples, n_classes, rng)
     sides = [Side.of(rows, suspects, q) for rows, q in zip(samples, guesses, strict=True)]
     joint = find_selection(suspects, *sides, false_alarms=false_alarms)
-    if not any(term.on_outcome for term in joint.terms) or joint.evidence <= plain.evidence:
+    short = len(joint.terms) < MAX_TERMS and any(term.on_outcome for term in joint.terms)
+    if not short or joint.evidence <= plain.evidence:
         return plain
     rivals = _Rivals(features, *samples, np.concatenate(guesses))
-    beaten = any(rivals.gain(fit) >= joint.evidence for fit in (rivals.scorecard, rivals.trees))
+    beaten = any(
+        rivals.gain(fit) >= joint.evidence + _REFUND for fit in (rivals.scorecard, rivals.trees)
+    )
     return plain if beaten else joint
 
 
@@ -67,9 +71,9 @@ class _Rivals:
     def __init__(self, features: Features, biased: Rows, population: Rows, guesses: Floats):
         names = [column.name for column in features.columns]
         frame = pd.concat([biased.frame[names], population.frame[names]], ignore_index=True)
+        self.inputs = Standardised(features, frame).inputs
         risks = np.log((guesses + 1e-3) / (1 - guesses + 1e-3))
-        slopes = _SLOPE_SPREAD * Standardised(features, frame).inputs
-        self.inputs = np.column_stack([slopes, risks - risks.mean(axis=0)])
+        self.risks = risks - risks.mean(axis=0)
         self.side = np.repeat([0, 1], [len(biased), len(population)])
         self.weights = np.concatenate([biased.evidence, population.evidence])
         # A row that is in both tables must not be on both sides of a split.
@@ -86,7 +90,7 @@ class _Rivals:
 
     def scorecard(self, used: Bools) -> Floats:
         """Rows got in with a chance that is logistic in a linear score, as at a lender's."""
-        design = np.column_stack([np.full(len(used), 5.0), self.inputs])
+        design = np.column_stack([np.full(len(used), 5.0), _SLOPE_SPREAD * self.inputs, self.risks])
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             score = design @ flat[1:]

@@ -141,6 +141,8 @@ def judge(
         f"Log loss went from {before.log_loss:.4f} to {after.log_loss:.4f}, a gain of "
         f"{_gain(gain)}, {held_out.basis}."
     )
+    if word == "hurt":
+        sentence += " Prefer the uncorrected model, which is kept beside this one."
     if word == "unclear":
         detectable = _ERRORS_TO_DETECT * gain.error
         wanted = max(abs(gain.value), _WORTH_FINDING * before.log_loss)
@@ -149,7 +151,7 @@ def judge(
         sentence += (
             f" About {more:,} more labelled rows would settle a difference of {wanted:.4f}."
             if more
-            else " Any difference is under 1% of the log loss, so more labels would change little."
+            else " That is under 1% of the log loss, so more labels would change little."
         )
     groups = tuple(group for name in by for group in _subgroups(held_out, name))
     return Verdict(

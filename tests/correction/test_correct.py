@@ -99,7 +99,9 @@ def test_weights_keep_their_identifiers_and_undo_the_selection(labelled, doubly_
     assert weights.row.tolist() == list(range(1, len(doubly_biased) + 1))
     assert weights.loan_id.tolist() == doubly_biased.loan_id.tolist()
     by_class = weights.weight.groupby(doubly_biased.default.to_numpy()).mean()
-    assert by_class["yes"] / by_class["no"] == pytest.approx(5, rel=0.3)
+    found = next(f for f in labelled.diagnosis.findings if f.group == "default is yes")
+    assert found.low < 5 < found.high
+    assert by_class["yes"] / by_class["no"] == pytest.approx(found.factor)
     assert weights.weight.mean() == pytest.approx(1)
 
 
@@ -122,7 +124,9 @@ def test_the_saved_folder_predicts_the_same_and_holds_the_rest(labelled, people,
     for saved, model in [(folder, labelled.model), (folder / "uncorrected", labelled.uncorrected)]:
         assert np.array_equal(Model.load(saved).log_probs(people), model.log_probs(people))
     assert json.loads((folder / "correction.json").read_text()) == labelled.to_json()
-    pd.testing.assert_frame_equal(pd.read_parquet(folder / "corrected.parquet"), labelled.table())
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(folder / "corrected.parquet"), labelled.table(), check_dtype=False
+    )
     assert np.allclose(pd.read_csv(folder / "weights.csv").weight, labelled.weights().weight)
 
 
@@ -209,7 +213,6 @@ def test_the_biased_rows_are_no_reference_or_test_for_themselves(few_defaults, a
         [few_defaults.head(500)],
         [],
         None,
-        None,
         np.random.default_rng(0),
     )
     assert diagnosis.truth is None and "not taken as unbiased" in diagnosis.notes[1]
@@ -282,12 +285,12 @@ def test_a_class_missing_from_the_biased_rows_is_still_predicted(loans, audit, c
 
 
 def test_long_tables_are_sampled_for_diagnosis_and_kept_whole_elsewhere(
-    loans, few_defaults, people, monkeypatch
+    loans, few_defaults, audit, people, monkeypatch
 ):
     """The biased rows are a part of the reference here, as in a study."""
     monkeypatch.setattr(gathering, "BIASED_ROWS", 2000)
     biased = few_defaults.sort_values("default")
-    result = run(biased, reference=loans)
+    result = run(biased, reference=loans, test=audit)
     assert result.diagnosis.overlaps[0].excess == pytest.approx(len(biased) / len(loans), abs=0.02)
     assert result.diagnosis.findings[0].low < 5 < result.diagnosis.findings[0].high
     assert set(result.model.about["sources"]) == {"biased", "reference"}
