@@ -1,6 +1,5 @@
 """kgml run"""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -85,7 +84,6 @@ def command(
 
     from kgml.experiments.runner import Run, run_recipe
 
-    _say_each_note_once()
     run = Run(
         out=out,
         data=data,
@@ -150,16 +148,3 @@ def _tables(names: list[str], reader: ReaderFlags, roles: RoleFlags) -> "dict[st
         else:
             tables[name.casefold()] = DATASETS[name.casefold()]
     return tables
-
-
-def _say_each_note_once() -> None:
-    """Every fit on a table would repeat the same notes about its columns."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        before = len(said)
-        said.add(record.getMessage())
-        return len(said) > before
-
-    for handler in logging.getLogger("kgml").handlers:
-        handler.addFilter(is_new)
