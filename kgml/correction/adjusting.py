@@ -10,7 +10,7 @@ from kgml.correction.evidence import Evidence
 from kgml.correction.experts import forest_expert
 from kgml.correction.linear import blind_offset
 from kgml.correction.references import Reference
-from kgml.correction.stages import Stage, combined
+from kgml.correction.stages import Stage, before_truth, combined
 from kgml.correction.tilting import fit_tilt
 from kgml.correction.unlabelled import fit_novelty
 from kgml.data.arrays import Floats
@@ -32,21 +32,23 @@ def adjust(
     evidence: Evidence, stages: Sequence[Stage], model: Model, rng: np.random.Generator
 ) -> Adjusted:
     """Undo what `stages` found, doubt the classifier where it is new, and meet the tables."""
+    whole, stages = combined(stages, evidence.n_classes), before_truth(evidence, stages)
     steps: list[Step] = []
-    from_rows = [(s.source, s.selection) for s in stages if isinstance(s.source, Reference)]
     selection = combined((stage for stage in stages if not stage.published), evidence.n_classes)
     if selection.terms:
         lookups = selection.lookups()
         steps.append(blind_offset(lookups, evidence.hidden, evidence.features, evidence.biased))
-    for reference, own in from_rows if evidence.truth is None else ():
-        steps += _doubts(evidence, reference, bool(own.terms), rng)
+    for stage in stages:
+        # With a labelled reference, the blend learns how far to trust the classifier.
+        if isinstance(stage.source, Reference) and evidence.truth is None:
+            steps += _doubts(evidence, stage.source, bool(stage.selection.terms), rng)
     if not evidence.tables:
         return Adjusted(Chain(tuple(steps)))
 
     def score(frame: pd.DataFrame) -> Floats:
         return Chain(tuple(steps))(frame, model.log_probs(frame))
 
-    tilt = fit_tilt(evidence, list(stages), score, rng)
+    tilt = fit_tilt(evidence, stages, whole, score, rng)
     return Adjusted(Chain((*steps, *tilt.steps)), tilt.raking)
 
 

@@ -40,7 +40,10 @@ def gather(
 ) -> Evidence:
     """Read bounded samples, whatever the tables' lengths. Notes are also logged."""
     opened_spec = open_spec(spec)
-    others = [open_table(source, name="the reference") for source in references]
+    names = ["the reference", *(f"reference {n + 1}" for n in range(1, len(references)))]
+    others = [
+        open_table(source, name=name) for source, name in zip(references, names, strict=False)
+    ]
     table, roles = _open_data(open_table(data, name="the data"), roles, others, opened_spec)
     labels: dict[object, int] = {}
     sample = sampled(_labelled_chunks(table, roles.target, labels), BIASED_ROWS, rng)
@@ -75,8 +78,8 @@ def gather(
     told = bool(found or marginals or spec is not None)
     if unlabelled > reading.STRAY_GAPS * told and all(r.rows.labelled for r in found):
         frame = table.sample(BIASED_ROWS, int(rng.integers(2**31)))
-        names = tuple(name for name in layout.known if name != roles.target)
-        found.insert(0, Reference(table, layout.rows(frame, labelled=False), names, own=True))
+        features = tuple(name for name in layout.known if name != roles.target)
+        found.append(Reference(table, layout.rows(frame, labelled=False), features, own=True))
         notes.append(
             f"{table.n_rows - n_labelled:,} of the {table.n_rows:,} rows of {table.name} have no "
             f"{roles.target!r}. All its rows serve as the population, and those with a label as "

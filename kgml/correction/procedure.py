@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from kgml.correction.classifiers import Holdout, Trainer
 from kgml.correction.evidence import Evidence
 from kgml.correction.population import joined
 from kgml.correction.rows import Rows
-from kgml.correction.stages import Stage, against_labels, combined
+from kgml.correction.stages import Stage, against_labels, before_truth, combined
 from kgml.correction.verdict import CORRECTED, UNCORRECTED, HeldOut
 from kgml.data.arrays import Floats
 from kgml.model.adjustment import Adjustment
@@ -44,14 +43,13 @@ def fit_correction(
     use: Collection[str] = EXPERTS,
 ) -> Fitted:
     """`use` names the experts in the blend."""
-    # What was found with the labelled reference, or after it, is the blend's to find again.
-    others = list(takewhile(lambda stage: stage.source is not evidence.truth, stages))
-    adjusted = adjust(evidence, others, uncorrected, rng)
+    adjusted = adjust(evidence, stages, uncorrected, rng)
     if holdout is None:
         model = replace(uncorrected, adjustment=Adjustment(adjusted.steps.steps))
         return Fitted(model, uncorrected, adjusted.raking)
 
-    base, start, earlier = uncorrected, adjusted.steps, combined(others, evidence.n_classes)
+    base, start = uncorrected, adjusted.steps
+    earlier = combined(before_truth(evidence, stages), evidence.n_classes)
     if holdout.surplus is not None:
         earlier = earlier.then(against_labels(evidence, earlier, holdout.surplus))
         base, start = trainer.pooled(evidence, holdout, earlier), Chain()

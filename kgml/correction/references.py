@@ -1,5 +1,6 @@
 """Samples of the population: which columns they have, and whether their labels can be trusted."""
 
+import difflib
 from dataclasses import dataclass
 
 import pandas as pd
@@ -46,6 +47,16 @@ def check_labels(layout: Layout, table: Table, frame: pd.DataFrame) -> list[str]
             f"No label of {table.name}, such as {new[0]!r}, is a class of the biased rows. "
             f"{suggestion(new[0], target.levels)} Spell the classes alike in both tables."
         )
+    unused = sorted(
+        set(target.levels) - {target.states[target.code(x)] for x in labels if x not in new}
+    )
+    for label in new:
+        alike = [name for name in unused if _digits(name) == _digits(label)]
+        if near := difflib.get_close_matches(label, alike, n=1, cutoff=0.8):
+            raise KgmlError(
+                f"{table.name} has the label {label!r}, and the biased rows have {near[0]!r} "
+                "instead. Spell the class alike in both tables."
+            )
     return [
         f"The label {label!r} in {table.name} is read as {target.levels[target.code(label)]!r}."
         for label in labels
@@ -77,7 +88,7 @@ def read_reference(
             f"{overlap.observed:.0%} of the {'' if gaps.all() else 'labelled '}rows of "
             f"{table.name} are also in {data.name}, where chance would give {overlap.expected:.0%}."
         )
-    same_rows = overlap is not None and overlap.excess > _SAME_ROWS
+    same_rows = table.checksum == data.checksum or bool(overlap and overlap.excess > _SAME_ROWS)
     labelled = gaps.mean() <= STRAY_GAPS and not same_rows
     if labelled and gaps.any():
         notes.append(f"Skipped {gaps.sum():,} rows of {table.name} that have no {target!r}.")
@@ -118,6 +129,11 @@ def _strange_levels(
                 "mean the same, spell them alike: as it is, whole groups look absent."
             )
     return notes
+
+
+def _digits(label: str) -> str:
+    """Codes that differ in their digits are not slips for each other."""
+    return "".join(filter(str.isdigit, label))
 
 
 def _listed(names: list[str]) -> str:

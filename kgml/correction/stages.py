@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,11 @@ class Stage:
 
 def combined(stages: Iterable[Stage], n_classes: int) -> Selection:
     return reduce(Selection.then, (stage.selection for stage in stages), Selection(n_classes))
+
+
+def before_truth(evidence: Evidence, stages: Iterable[Stage]) -> list[Stage]:
+    """The stages that no label of the reference has touched, and that cross-fitting can keep."""
+    return list(takewhile(lambda stage: stage.source is not evidence.truth, stages))
 
 
 def weighted(rows: Rows, selection: Selection) -> Rows:

@@ -1,6 +1,6 @@
 """Correct with published tables: tilt the classifier until the rows that it scores meet them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from kgml.correction.linear import blind_offset
 from kgml.correction.published import Published, rake
 from kgml.correction.rows import Rows
 from kgml.correction.stages import Stage, combined, weighted
+from kgml.correction.terms import Selection
 from kgml.data.arrays import Floats
 from kgml.model.adjustment_parts import Lookup, Rarity
 from kgml.model.adjustment_steps import Blend, Chain, Doubt, Offset, Soften, Step
@@ -36,22 +37,27 @@ class Tilt:
 
 def fit_tilt(
     evidence: Evidence,
-    stages: list[Stage],
+    stages: Sequence[Stage],
+    whole: Selection,
     score: Callable[[pd.DataFrame], Floats],
     rng: np.random.Generator,
 ) -> Tilt:
-    """`score` gives log probabilities that have what the other `stages` found already undone."""
+    """`score` gives log probabilities with what the references among `stages` found undone.
+
+    Only the raking sees the `whole` selection, part of which a labelled reference may have shown.
+    """
     tables, n_classes = evidence.tables, evidence.n_classes
     holes = _Holes(evidence, rng)
     real = evidence.biased.at_most(_REAL_ROWS, rng)
-    counted = weighted(real, combined(stages, n_classes))
-    seen = counted.one_hot(n_classes) * _shares(counted, 1 - holes.share)
+
+    def seen(selection: Selection) -> Floats:
+        return real.one_hot(n_classes) * _shares(weighted(real, selection), 1 - holes.share)
 
     steps: list[Step] = []
     frame, imagined = real.frame, np.empty((0, n_classes))
     if holes.share:
         log_probs = score(holes.frame)
-        doubt = holes.doubt(log_probs, real.frame, seen)
+        doubt = holes.doubt(log_probs, real.frame, seen(combined(stages, n_classes)))
         imagined = np.exp(doubt(holes.frame, log_probs)) * holes.share / len(holes.frame)
         frame = pd.concat([frame, holes.frame], ignore_index=True)
         steps.append(doubt)
@@ -67,9 +73,8 @@ def fit_tilt(
     lookups = rake(tables, frame, np.concatenate([scored, imagined]), size, spread)
     steps += [hedge] * any(table.has_target for table in tables)
     steps.append(blind_offset(lookups, evidence.hidden, evidence.features, others))
-    return Tilt(
-        tuple(steps), rake(tables, frame, np.concatenate([seen, imagined]), size, _BIASED_SPREAD)
-    )
+    raking = rake(tables, frame, np.concatenate([seen(whole), imagined]), size, _BIASED_SPREAD)
+    return Tilt(tuple(steps), raking)
 
 
 def _shares(rows: Rows, total: float) -> Floats:
@@ -87,9 +92,8 @@ class _Holes:
         self._cells = {t: holes for t in readable if (holes := t.holes(biased)).any()}
         amounts = {table: table.shares.sum(axis=1) * holes for table, holes in self._cells.items()}
         self.share = min(max((float(part.sum()) for part in amounts.values()), default=0.0), 0.99)
-        self.frame = biased.iloc[rng.integers(len(biased), size=_IMAGINED_ROWS)].reset_index(
-            drop=True
-        )
+        copied = rng.integers(len(biased), size=_IMAGINED_ROWS)
+        self.frame = biased.iloc[copied].reset_index(drop=True)
         for table, part in amounts.items():
             moved = rng.random(_IMAGINED_ROWS) < part.sum() / self.share
             cells = rng.choice(len(part), _IMAGINED_ROWS, p=part / part.sum())
@@ -114,9 +118,7 @@ class _Holes:
         """The table's counts for the holes alone, where the holes can account for its excess."""
         if not set(table.names).isdisjoint(self._evidence.hidden):
             return None
-        own = (
-            table.shares * self._cells[table][:, None] if table in self._cells else 0 * table.shares
-        )
+        own = table.shares * np.reshape(self._cells.get(table, False), (-1, 1))
         if own.sum() > 0.95 * self.share:
             return table.part(own)
         excess = (table.shares - table.tally(table.cells(real), seen)).clip(0)

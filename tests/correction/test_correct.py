@@ -1,6 +1,7 @@
 """`correct` in the situations that users are in, on synthetic loans whose truth is known."""
 
 import json
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from kgml.correction import classifiers, gathering
 from kgml.correction.correcting import correct
 from kgml.data.roles import Roles
 from kgml.errors import KgmlError
+from kgml.knowledge.learning import learn
 from kgml.model.model import Model
 from kgml.model.settings import Settings
 
@@ -94,14 +96,15 @@ def test_class_shares_hold_the_populations(labelled, doubly_biased, people):
     assert yes.biased < yes.low < people.chance.mean() < yes.high
 
 
-def test_weights_keep_their_identifiers_and_undo_the_selection(labelled, doubly_biased):
+def test_weights_keep_their_identifiers_and_undo_the_selection(labelled, doubly_biased, audit):
     weights = labelled.weights()
     assert weights.row.tolist() == list(range(1, len(doubly_biased) + 1))
     assert weights.loan_id.tolist() == doubly_biased.loan_id.tolist()
     by_class = weights.weight.groupby(doubly_biased.default.to_numpy()).mean()
-    found = next(f for f in labelled.diagnosis.findings if f.group == "default is yes")
-    assert found.low < 5 < found.high
-    assert by_class["yes"] / by_class["no"] == pytest.approx(found.factor)
+    ratios = (
+        audit[audit.city != "south"].default.value_counts() / doubly_biased.default.value_counts()
+    )
+    assert by_class["yes"] / by_class["no"] == pytest.approx(ratios["yes"] / ratios["no"], rel=0.01)
     assert weights.weight.mean() == pytest.approx(1)
 
 
@@ -170,6 +173,36 @@ def test_census_tables_without_the_target_say_what_they_cannot_repair(few_defaul
     young = np.average(biased.age < 40, weights=result.weights().weight)
     assert young == pytest.approx((census.age < 40).mean(), abs=0.005)
     assert np.allclose(result.model.log_probs(people), result.uncorrected.log_probs(people))
+
+
+def test_every_kind_of_knowledge_together_is_counted_once(loans, audit, census, people):
+    biased = thinned(
+        loans, np.where(loans.owner == "no", 0.3, 1) * np.where(loans.default == "yes", 0.3, 1)
+    )
+    unlabelled = census.tail(1500).drop(columns="default")
+    result = run(
+        biased,
+        reference=[audit, unlabelled],
+        marginals=counts(census, "owner"),
+        test=census.head(500),
+    )
+    assert len(result.diagnosis.knowledge) == 3
+    assert regret(result.model, people) < 0.3 * regret(result.uncorrected, people)
+    renters = np.average(biased.owner == "no", weights=result.weights().weight)
+    assert renters == pytest.approx((census.owner == "no").mean(), abs=0.005)
+
+
+def test_a_complete_network_answers_for_an_absent_group():
+    spec = Path(str(files("kgml.recipes") / "specs" / "lending.yaml"))
+    truth = learn(spec=spec)
+    rows, absent = (
+        truth.generate(4000),
+        truth.generate(1000, seed=1, given={"employment": "self-employed"}),
+    )
+    result = run(rows[rows.employment != "self-employed"], spec=spec)
+    chances = np.exp(truth.class_log_probs(absent))[:, truth.schema.classes.index("yes")]
+    absent = absent.assign(chance=chances)
+    assert regret(result.model, absent) < 0.25 * regret(result.uncorrected, absent)
 
 
 def test_an_experts_table_corrects_the_outcome(few_defaults, census, people, tmp_path):
@@ -320,6 +353,8 @@ def test_the_command_and_predict_with_a_threshold(kgml, few_defaults, audit):
     assert "Verdict: helped" in kgml(*words, "--out", "again").stdout
     for name in ("adjustment.safetensors", "weights.csv", "corrected.parquet", "correction.json"):
         assert Path("model", name).read_bytes() == Path("again", name).read_bytes()
+
+    assert "helped" in Path("model", "report.html").read_text(encoding="utf-8").lower()
 
     kgml("predict", "audit.csv", "--model", "model", "--out", "scores.csv", "--threshold", 0.1)
     scores = pd.read_csv("scores.csv")

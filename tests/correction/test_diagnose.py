@@ -196,6 +196,7 @@ def test_levels_with_nothing_in_common_get_a_note(loans, audit):
             lambda audit: audit.assign(default=(audit.default == "yes") * 1),
             "Spell the classes alike",
         ),
+        (lambda audit: audit.replace({"default": {"yes": "yess"}}), "'yess'.*'yes' instead"),
         (lambda audit: audit.assign(age="old"), "'old'"),
     ],
 )
