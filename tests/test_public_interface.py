@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import kgml
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", kgml.__all__)
+def test_each_public_name_loads_and_is_documented(name):
+    assert getattr(kgml, name).__doc__
+    assert re.search(rf"`(kgml\.)?{name}\b", PAGE)
+
+
+def test_the_pages_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    assert names["scores"].columns.tolist() == ["prediction", "p_no", "p_yes"]
+    assert "helped" in names["result"]._repr_html_()
+    assert (tmp_path / "model" / "report.html").is_file()
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_between_pages_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
