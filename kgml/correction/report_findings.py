@@ -1,7 +1,7 @@
 """A correction as the findings that a report shows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,12 @@ _LEAST_CHANCE = 1e-6  # as in the verdict's log loss
 
 def findings(result: Correction) -> Findings:
     seed, diagnosis = result.about["seed"], result.diagnosis
+    model = Portrait.of(result.model, seed)
+    # The classifier is told every column's role, and the user only wants to see their own.
+    roles = asdict(result.population.evidence.layout.roles)
     return Findings(
         summary(result),
-        Portrait.of(result.model, seed, population=result.network),
+        replace(model, settings=model.settings | roles),
         _inputs(result),
         seed,
         selection=[
@@ -44,6 +47,9 @@ def summary(result: Correction) -> Summary:
     if verdict.scores:
         after, before = verdict.scores[:2]
         outcome.insert(1, f"Accuracy went from {before.accuracy:.1%} to {after.accuracy:.1%}.")
+        if best := min(verdict.scores[2:], key=lambda score: score.log_loss, default=None):
+            told = f"The best of the simpler methods, {best.name}, reaches {best.log_loss:.4f}."
+            outcome.insert(1, told)
     else:
         outcome += [f"Assumed: {text}" for text in verdict.assumptions]
     return Summary(
@@ -123,7 +129,11 @@ def _shifts(result: Correction) -> Shifts:
         if name not in columns:
             columns[name] = shift_between(column, before, None, after)
     sources = ", ".join(dict.fromkeys(shift.source for shift in known))
-    names = {"before": "Biased", "goal": sources and f"Reference ({sources})", "after": "Corrected"}
+    names = {
+        "before": "Biased",
+        "goal": sources and f"Population, going by {sources}",
+        "after": "Corrected",
+    }
     note = (
         "The correction was fitted to this same knowledge, so a small shift after it shows that "
         "it did what was meant, and not that predictions are better."

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from kgml.data.table import Table
-from kgml.experiments.provenance import read_origin
 from kgml.experiments.study import Study
 from kgml.experiments.study_comparison import compare_models
 from kgml.experiments.study_report_data import TrainingData
@@ -41,7 +40,7 @@ def write_evaluation_report(
     """`judge` evaluates a model's folder on `table`. A study's other models stand beside it."""
     model, own = Model.load(folder), judge(folder)
     table = model.open(table)
-    data = TrainingData.find(model, folder, here, table, seed)
+    data = TrainingData.find(model, folder, here, table, own, seed)
     shift = data.shift()
 
     evaluations, main, baseline = _contenders(here, folder, judge)
@@ -54,9 +53,14 @@ def write_evaluation_report(
     ranked = model.predictors if shift is None else [column.name for column in shift.columns]
     others = (model.predictors[name] for name in ranked if name in model.predictors)
     columns = subgroup_columns(named, others)
-    values = pd.concat(chunk[columns] for chunk in table.chunks()).loc[own.scores.columns.index]
+    rows = own.scores.columns.index
+    values = pd.concat(chunk.loc[chunk.index.isin(rows), columns] for chunk in table.chunks())
     basis = f"on {own.metrics.rows:,} rows of {table.name}"
-    results = compare(scored, main, baseline if baseline in scored else None, values, basis)
+    if baseline not in scored or (
+        set(model.about["sources"]) == {"biased"} and not model.adjustment
+    ):
+        baseline = None  # one model of the biased rows is no correction of another
+    results = compare(scored, main, baseline, values, basis)
 
     verdict, headline = _verdict(results)
     summary = Summary(
@@ -98,26 +102,16 @@ def _contenders(
     here: Workspace, folder: Path, judge: Callable[[Path], Evaluation]
 ) -> tuple[dict[str, Evaluation], str, str | None]:
     """Evaluations by name, the name of the model in `folder`, and that of its baseline."""
-    models = here.models() if isinstance(here, Study) else {}
-    names = {path.resolve(): name for name, path in models.items()}
-    main = names.get(folder.resolve(), folder.resolve().name)
-    evaluations = compare_models(here, judge).evaluations if isinstance(here, Study) else {}
+    main, evaluations, baseline = folder.resolve().name, {}, None
+    if isinstance(here, Study):
+        names = {path.resolve(): name for name, path in here.models().items()}
+        main, comparison = names.get(folder.resolve(), main), compare_models(here, judge)
+        evaluations = comparison.evaluations
+        baseline = comparison.baselines.get(main) if folder.resolve() in names else None
     if (folder / "uncorrected").is_dir():
         baseline = f"{main}, uncorrected"
         evaluations[baseline] = judge(folder / "uncorrected")
-        return evaluations | {main: judge(folder)}, main, baseline
-
-    def recipe(path: Path) -> dict[str, Any]:
-        origin = read_origin(path)
-        return dict(origin.details) if origin and origin.command == "train" else {}
-
-    biased = [
-        name for name in evaluations if set(recipe(models[name]).get("mix", ())) == {"biased"}
-    ]
-    architecture = recipe(folder).get("architecture")
-    biased.sort(key=lambda name: recipe(models[name])["architecture"] != architecture)
-    chosen = None if main in biased else next(iter(biased), None)
-    return evaluations | {main: judge(folder)}, main, chosen
+    return evaluations | {main: judge(folder)}, main, baseline
 
 
 def _verdict(results: Results) -> tuple[Word, str]:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from kgml.data.roles import Roles, row_weights
 from kgml.data.table import Table, open_table
 from kgml.errors import KgmlError
 from kgml.experiments.provenance import read_origin
 from kgml.experiments.study import Study
 from kgml.experiments.workspace import Workspace
+from kgml.model.evaluation import Evaluation
 from kgml.model.figures.fidelity import Fidelity, measure_fidelity
 from kgml.model.figures.findings import Input
 from kgml.model.figures.shift import Sample, Shifts, shift_between
@@ -30,18 +33,29 @@ class TrainingData:
     seed: int
 
     @classmethod
-    def find(cls, model: Model, folder: Path, here: Workspace, table: Table, seed: int) -> Self:
+    def find(
+        cls,
+        model: Model,
+        folder: Path,
+        here: Workspace,
+        table: Table,
+        scored: Evaluation,
+        seed: int,
+    ) -> Self:
+        """`scored` is the model's evaluation on `table`."""
         roles, sources = Roles(**model.about["roles"]), model.about["sources"]
 
         def sample(source: Table) -> Sample:
             frame = model.open(source).sample(_ROWS, seed)
+            frame = frame[frame[model.target].notna()]
             weight = roles.weight if roles.weight in frame.columns else None
             return Sample(frame, row_weights(frame, weight))
 
         origin = read_origin(folder)
         named = here.file.tables if isinstance(here, Study) else {}
         by_checksum = {} if origin is None else {d: path for path, d in origin.inputs.items()}
-        samples, reference, removal = {}, None, {}
+        samples, reference = {}, None
+        removal: dict[str, Any] = {}
         try:
             for name, source in sources.items():
                 path = by_checksum.get(source["checksum"]) or named.get(name, Path(name))
@@ -54,7 +68,10 @@ class TrainingData:
         except KgmlError:  # moved, or readable only with the flags that `train` was given
             pass
         whole = samples if len(samples) == len(sources) else {}
-        return cls(model, roles, whole, (table.name, sample(table)), reference, removal, seed)
+        rows = sample(table).frame
+        weights = pd.Series(scored.weights, scored.scores.columns.index)
+        evaluated = Sample(rows, weights.reindex(rows.index, fill_value=0).to_numpy())
+        return cls(model, roles, whole, (table.name, evaluated), reference, removal, seed)
 
     @property
     def _sources(self) -> Mapping[str, Mapping[str, Any]]:

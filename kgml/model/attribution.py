@@ -28,17 +28,19 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-BACKGROUND_ROWS = 24
+_BACKGROUND_CELLS = 1300  # rows times columns, within these bounds on the rows:
+_FEWEST_ROWS, _MOST_ROWS = 6, 24
 _CELLS_AT_ONCE = 2**22
 
 
 class Attributor:
     """`baseline` (C,) is the mean prediction for the background rows."""
 
-    def __init__(self, model: "Model", seed: int = 0, background: int = BACKGROUND_ROWS) -> None:
+    def __init__(self, model: "Model", seed: int = 0, background: int | None = None) -> None:
         self._model, self._seed = model, seed
         self.columns = tuple(model.predictors)
-        self.background = background_rows(model, background, seed)
+        affordable = min(max(_BACKGROUND_CELLS // len(self.columns), _FEWEST_ROWS), _MOST_ROWS)
+        self.background = background_rows(model, background or affordable, seed)
         self.baseline: Floats = model.predict_proba(self.background).mean(axis=0)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
@@ -98,7 +100,7 @@ class _Swaps:
             both = pd.concat([_plain(column, rows[name]), _plain(column, background[name])])
             codes, distinct = pd.factorize(both, use_na_sentinel=False)
             kind = "float64" if isinstance(column, Numeric) else "category"
-            cells[name] = pd.Series(distinct).astype(kind).array
+            cells[name] = pd.Series(distinct, dtype=kind).array
             places.append(codes)
         return cls(model, cells, np.column_stack(places).astype(np.int32), len(rows))
 

@@ -15,9 +15,12 @@ _POOL = 1024
 
 
 def typical_rows(model: "Model", n: int, seed: int) -> pd.DataFrame:
-    """`n` rows of the model's predictors. A column that the BIN lacks is drawn on its own."""
+    """`n` rows of the model's predictors. A column that the network lacks is drawn on its own.
+
+    A corrected model's BIN has the table's bias, so its rows come from the population's network.
+    """
     rng = np.random.default_rng(seed)
-    network = model.network
+    network = model.population or model.network
     generated = pd.DataFrame() if network is None else network.generate(n, seed=seed)
     columns = {}
     for name, column in model.predictors.items():

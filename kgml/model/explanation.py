@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import UNKNOWN
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 100_000
 TOP = 10
-_ROWS_FOR_PARTS = 4096
-_ROWS_FOR_COLUMNS = 200
+_ROWS_FOR_PARTS = 1024
+_CELLS_FOR_COLUMNS = 3000  # rows times columns, within these bounds on the rows:
+_FEWEST_ROWS, _MOST_ROWS = 16, 200
 _NESTED = ["conditions", "states", "lifts"]
 _INTERACTION = ["interaction", "class", "probability", "lift", "share", "exact", *_NESTED]
 
@@ -211,7 +213,8 @@ def _row_interactions(
 
 def _explain_model(model: "Model", top: int, seed: int) -> ModelExplanation:
     interactions = _top_interactions(model, top, seed)
-    effects = Attributor(model, seed)(typical_rows(model, _ROWS_FOR_COLUMNS, seed + 1))
+    n_rows = min(max(_CELLS_FOR_COLUMNS // len(model.predictors), _FEWEST_ROWS), _MOST_ROWS)
+    effects = Attributor(model, seed)(typical_rows(model, n_rows, seed + 1))
     # What one class gains the others lose, so each move is counted twice.
     moved = np.abs(effects).sum(axis=2).mean(axis=0) / 2
     columns = pd.DataFrame({"column": list(model.predictors), "importance": moved})
@@ -231,8 +234,8 @@ def _top_interactions(model: "Model", top: int, seed: int) -> pd.DataFrame:
 def parts_by_class(model: "Model", seed: int) -> pd.DataFrame:
     """Means over typical rows, each of which counts for a class by its probability."""
     rows = typical_rows(model, _ROWS_FOR_PARTS, seed)
-    chances, terms = model.predict_proba(rows), model.contributions(rows)
-    attention = model.attention(rows)
+    terms, attention = model.contributions(rows), model.attention(rows)
+    chances = softmax(np.sum(list(terms.values()), axis=0), axis=1)
     records = []
     for label, name in enumerate(model.classes):
         weights = chances[:, label].clip(min=1e-300)

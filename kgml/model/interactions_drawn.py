@@ -1,12 +1,12 @@
 """Rows drawn from the BIN: a quick search for interactions, and a stand-in for exact inference."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 import numpy as np
 
-from kgml.data.arrays import Bools, Floats, Ints
+from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.model.inputs import Inputs
 from kgml.network.counts import Counts
 from kgml.network.graph import with_ancestors
@@ -17,6 +17,7 @@ Scope: TypeAlias = tuple[str, ...]  # an interaction's columns, parents first
 Cell: TypeAlias = tuple[Scope, Ints, Floats]  # with their codes, and P(y, those codes) as (C,)
 
 _SAME_ROWS = 0.6  # two interactions that share more of their rows say the same thing
+_IDLE = 0.03  # conditions that together rule out no more of the rows are left unsaid
 _CANDIDATES_PER_PLACE = 6
 _BACK_OFF = 2.0  # in rows
 
@@ -79,7 +80,7 @@ class Drawn:
                 if node in above:
                     logs += changes.take(entries)
         weights: Floats = np.exp(logs - logs.max())
-        return weights / weights.sum()
+        return np.asarray(weights / weights.sum())
 
     def prior(self, changes: Floats | None) -> Floats:
         """(C,), with half a row for each class so that none is impossible."""
@@ -93,23 +94,37 @@ class Drawn:
         for scope, (groups, examples) in self._groups.items():
             places = groups * self._n_classes + self._labels
             size = len(examples) * self._n_classes
-            joints = np.bincount(places, self._weights(scope, changes), size)
-            joints = joints.reshape(-1, self._n_classes)
-            told = information(joints, prior)
+            joints: Array = np.bincount(places, self._weights(scope, changes), size)
+            told = information(joints.reshape(-1, self._n_classes), prior)
             best = np.argsort(-told)[:n].tolist()
-            candidates += [(told[group], scope, group, joints[group]) for group in best]
+            candidates += [(told[group], scope, group) for group in best]
         candidates.sort(key=lambda candidate: -candidate[0])
 
         cells: list[Cell] = []
         taken: list[Bools] = []
-        for _, scope, group, joint in candidates[: _CANDIDATES_PER_PLACE * n]:
+        for _, scope, group in candidates[: _CANDIDATES_PER_PLACE * n]:
             groups, examples = self._groups[scope]
             rows = groups == group
             if len(cells) < n and not any(_are_alike(rows, other) for other in taken):
-                codes = np.array([self._states[name][examples[group]] for name in scope])
-                cells.append((scope, codes, joint))
+                cells.append(self._shortened(scope, examples[group], changes))
                 taken.append(rows)
         return cells
+
+    def _shortened(self, scope: Scope, example: int, changes: Floats | None) -> Cell:
+        """The cell of the row `example`, without conditions that the others all but imply."""
+        holds = {name: self._states[name] == self._states[name][example] for name in scope}
+
+        def rows(names: Iterable[str]) -> Bools:
+            return reduce(np.logical_and, map(holds.__getitem__, names))
+
+        most = (1 + _IDLE) * np.count_nonzero(rows(scope))
+        for name in reversed(scope):
+            rest = tuple(other for other in scope if other != name)
+            if rest and np.count_nonzero(rows(rest)) <= most:
+                scope = rest
+        weights = self._weights(scope, changes) * rows(scope)
+        codes = np.array([self._states[name][example] for name in scope])
+        return scope, codes, np.bincount(self._labels, weights, self._n_classes).astype(float)
 
     def joint(self, scope: Scope, changes: Floats | None) -> Callable[[States], Floats]:
         """Estimates (n, C) P(y, states). For rare states it leans on fewer columns."""

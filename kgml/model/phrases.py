@@ -8,7 +8,7 @@ from kgml.data.columns import MISSING_STATE, Categorical, Column, Numeric, spell
 
 
 def describe_value(name: str, value: object) -> str:
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return f"{name} is missing"
     return f"{name} = {_number(value) if isinstance(value, float) else spelling(value)}"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import torch
 
-from kgml.data.arrays import Floats
+from kgml.data.arrays import Floats, Ints
 from kgml.model.bin_cells import BinCells, Family
 from kgml.network.tables import LeftOut, ProbabilityTable, States, Tables
 from kgml.nn.broad import TrainedBroad
@@ -48,7 +48,7 @@ class _TrainedTable(ProbabilityTable):
 
     def probs(self, states: States, left_out: LeftOut | None = None) -> Floats:
         codes = np.broadcast_arrays(*(states[name] for name in self.family if name != self.target))
-        cell = np.zeros(1, dtype=np.intp)
+        cell: Ints = np.zeros(1, dtype=np.intp)
         if codes:
             listed = np.column_stack([column.ravel() for column in codes])
             cell = self.cells.find(listed).reshape(codes[0].shape)

@@ -1,8 +1,9 @@
-"""Numbers as a reader wants them. An unknown one is a dash."""
+"""Values as a reader wants them. An unknown number is a dash."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
+_LISTED = 8
 _UNKNOWN = "\N{EN DASH}"
 
 
@@ -31,14 +32,21 @@ def times(factor: float | None) -> str:
     return f"{factor:,.{digits}f}\N{MULTIPLICATION SIGN}"
 
 
+def shortened(name: str, most: int) -> str:
+    """Long names tend to differ at one of their ends, so both are kept."""
+    kept = most // 2
+    return name if len(name) <= most else f"{name[: kept - 1]}\N{HORIZONTAL ELLIPSIS}{name[-kept:]}"
+
+
 def setting(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(setting, value))
+        more = f" and {len(value) - _LISTED} more" if value[_LISTED:] else ""
+        return ", ".join(map(setting, value[:_LISTED])) + more
     if isinstance(value, Mapping):
         return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
     return str(value)
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (number, percent, interval, times, setting)
+    each.__name__: each for each in (number, percent, interval, times, shortened, setting)
 }

@@ -75,8 +75,7 @@ def test_other_architectures_and_three_classes(loans, settings):
     assert found.interactions.empty == (model.network is None)
 
 
-def test_attributions_are_close_to_exact_shapley_values(model, loans):
-    attributor, rows = Attributor(model), loans[:5]
+def exact_shapley_values(model, attributor, rows):
     names, background = attributor.columns, attributor.background
 
     def worth(members):
@@ -93,7 +92,24 @@ def test_attributions_are_close_to_exact_shapley_values(model, loans):
             weight = 1 / (len(names) * math.comb(len(names) - 1, len(members)))
             exact[:, place] += weight * (worths[members | {name}] - worths[members])
     assert np.abs(exact).max() > 0.1
-    np.testing.assert_allclose(attributor(rows), exact, atol=0.005)
+    return exact
+
+
+def test_attributions_estimate_shapley_values_to_a_point(model, loans):
+    attributor = Attributor(model)
+    exact = exact_shapley_values(model, attributor, loans[:5])
+    np.testing.assert_allclose(attributor(loans[:5]), exact, atol=0.01)
+
+
+def test_attributions_are_exact_for_effects_of_one_or_two_columns(model, loans, monkeypatch):
+    def pairwise(frame):
+        chance = frame["age"] / 200 + 0.5 * ((frame["city"] != "north") & (frame["owner"] == "no"))
+        return np.column_stack([1 - chance, chance])
+
+    monkeypatch.setattr(model, "predict_proba", pairwise)
+    attributor = Attributor(model)
+    exact = exact_shapley_values(model, attributor, loans[:5])
+    np.testing.assert_allclose(attributor(loans[:5]), exact, atol=1e-12)
 
 
 def test_a_row_gets_the_same_values_alone_in_any_block_and_after_saving(

@@ -47,7 +47,8 @@ def measure_fidelity(
     generated: Sample, real: Sample, against: str, network: Network, seed: int
 ) -> Fidelity | None:
     """None if the real rows have none of the network's columns."""
-    likes = [c for c in network.schema.columns if c.name in real.frame][:_MOST_COLUMNS]
+    shared = set(real.frame.columns) & set(generated.frame.columns)
+    likes = [c for c in network.schema.columns if c.name in shared][:_MOST_COLUMNS]
     if not likes:
         return None
     rng = np.random.default_rng(seed)
@@ -109,8 +110,8 @@ def _telling_apart(
     def feature(like: Column) -> Array:
         if isinstance(like, Numeric):
             numbers = np.concatenate([like.numbers(s.frame[like.name]) for s in (generated, real)])
-            # Ranks suit trees as well as numbers do, and give a gap or an infinity a place.
-            return np.unique(numbers, return_inverse=True)[1]
+            # Binned here, since the trees take long to bin weighted rows. Gaps come last.
+            return np.searchsorted(np.sort(numbers), numbers) * _LEVELS_FOR_TREES // len(numbers)
         column = coarse_column(like, [generated, real], _LEVELS_FOR_TREES)
         return np.concatenate([generated.codes(column), real.codes(column)])
 

@@ -10,7 +10,6 @@ from kgml.model.figures.fidelity import Fidelity
 from kgml.model.figures.results import Results
 from kgml.model.figures.shift import Shifts
 from kgml.model.interactions import Interactions
-from kgml.network.network import Network
 
 if TYPE_CHECKING:
     from kgml.model.model import Model
@@ -68,12 +67,13 @@ class Portrait:
     versions: dict[str, str]
 
     @classmethod
-    def of(cls, model: "Model", seed: int, population: Network | None = None) -> Self:
+    def of(cls, model: "Model", seed: int) -> Self:
         """A corrected model's BIN has the table's bias, so its `population` is shown instead."""
-        network, inputs, net = model.network, model.inputs, model.net
-        if population is not None:
-            network, inputs = population, replace(inputs, network=population, cells=None)
-        found = [] if network is None else Interactions(inputs, net, seed).strongest(TOP)
+        inputs = model.inputs
+        if model.population is not None:
+            inputs = replace(inputs, network=model.population, cells=None)
+        network = inputs.network
+        found = [] if network is None else Interactions(inputs, model.net, seed).strongest(TOP)
         tables = () if network is None else network.tables.values()
         design, about = asdict(model.design), model.about
         sizes = design.pop("sizes")

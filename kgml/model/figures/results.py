@@ -1,5 +1,6 @@
 """Methods side by side on the same labelled rows: overall, calibration and by subgroup."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,11 @@ from kgml.model.metrics import (
 
 _SUBGROUP_COLUMNS = 3
 _SUBGROUP_LEVELS = 12
+_BINS_IN_WORDS = {
+    r"^<(.+)": r"under \1",
+    r"^>=(.+)": r"\1 or more",
+    r"^\[(.+), (.+)\)": r"\1 to <\2",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +109,19 @@ def compare(
         subgroups={
             column: [
                 Subgroup(level, int(inside.sum()), {n: s.measure(inside) for n, s in pair.items()})
-                for level, inside in subgroups(by[column]).items()
+                for level, inside in _subgroups(by[column]).items()
             ]
             for column in by.columns
         },
     )
+
+
+def _subgroups(values: pd.Series) -> dict[str, Bools]:
+    """With bins in words, for readers who do not know [27, 34)."""
+    found = subgroups(values)
+    for pattern, words in _BINS_IN_WORDS.items() if values.dtype.kind in "iuf" else ():
+        found = {re.sub(pattern, words, level): rows for level, rows in found.items()}
+    return found
 
 
 def subgroup_columns(named: Iterable[str], others: Iterable[Column]) -> list[str]:
