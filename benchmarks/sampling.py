@@ -1,5 +1,7 @@
 """Sampling and structure learning beside pyAgrum and pgmpy, on one Adult network.
 
+Times are processor seconds, so that threads and a busy machine favour neither side.
+
 python benchmarks/sampling.py DATA_FOLDER
 """
 
@@ -19,22 +21,21 @@ ROWS = 1_000_000
 def timed(work: Callable[[], object], repeats: int = 1) -> float:
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
 def kgml(*words: object) -> tuple[float, float]:
-    """A whole command's seconds and peak megabytes."""
-    start = time.perf_counter()
+    """A whole command's processor seconds and peak megabytes."""
     command = [sys.executable, "-m", "kgml.cli", *map(str, words)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"kgml {words[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def in_this_process(adult: Path, folder: Path) -> dict[str, float]:

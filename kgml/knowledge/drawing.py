@@ -1,8 +1,10 @@
 """A network's graph as DOT text and as a picture."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from kgml.network.network import Network
 
@@ -52,6 +54,22 @@ def _layout(network: Network) -> dict[str, tuple[float, float]]:
     return places
 
 
+def _bend(places: Mapping[str, tuple[float, float]], parent: str, node: str) -> float:
+    """The gentlest curve that passes behind the fewest other nodes."""
+    inches = {name: complex(x * _WIDTH, y * _HEIGHT) for name, (x, y) in places.items()}
+    start, end = inches.pop(parent), inches.pop(node)
+    others, steps = np.array([*inches.values()]), np.linspace(0, 1, 40)[:, None]
+
+    def n_crossed(bend: float) -> int:
+        bulge = -2j * bend * steps * (1 - steps)  # matplotlib's arc3, a quadratic curve
+        gaps = start + (end - start) * (steps + bulge) - others
+        return int(
+            ((abs(gaps.real) < 0.4 * _WIDTH) & (abs(gaps.imag) < 0.25 * _HEIGHT)).any(0).sum()
+        )
+
+    return min((0.0, 0.1, -0.1, 0.2, -0.2, 0.3, -0.3), key=n_crossed)
+
+
 def draw(network: Network) -> "Figure":
     """The graph, parents above children. Edges from the target are faint, as they are so many."""
     from matplotlib.figure import Figure
@@ -77,20 +95,19 @@ def draw(network: Network) -> "Figure":
         axes.text(x, y, text, ha="center", va="center", size=9 * scale, parse_math=False, zorder=4)
     for node, parents in network.parents.items():
         for parent in parents:
-            (x0, y0), (x1, y1) = places[parent], places[node]
-            bend = 0 if y0 - y1 == 1 else (0.2 if x0 + x1 < 0 else -0.2) / (1 + (y0 - y1) / 8)
             faint = parent == network.schema.target
             arrow = FancyArrowPatch(
-                (x0, y0),
-                (x1, y1),
+                places[parent],
+                places[node],
                 patchA=boxes[parent],
                 patchB=boxes[node],
                 arrowstyle="-|>",
-                connectionstyle=f"arc3,rad={bend}",
+                connectionstyle=f"arc3,rad={_bend(places, parent, node)}",
                 mutation_scale=11 * scale,
                 color=_FAINT if faint else _EDGE,
                 linewidth=0.9 * scale,
                 zorder=1 if faint else 2,
+                clip_on=False,
             )
             axes.add_patch(arrow)
     return figure

@@ -34,4 +34,6 @@ def export(network: Network | str | os.PathLike[str], path: str | os.PathLike[st
             import matplotlib
 
             with matplotlib.rc_context({"svg.hashsalt": "kgml"}):
-                draw(network).savefig(draft, dpi=130, metadata=_PICTURES[suffix])
+                draw(network).savefig(
+                    draft, dpi=130, bbox_inches="tight", metadata=_PICTURES[suffix]
+                )

@@ -138,8 +138,8 @@ def _from_rows(
     schema = Schema(tuple(c for c in knowledge.columns.values() if c.name in wanted), roles.target)
     if len(schema.classes) < 2:
         raise KgmlError(
-            f"The target {roles.target!r} has only one class in {table.name}, {schema.classes[0]!r}. "
-            "Add rows of another class, or give its share with --marginals."
+            f"The target {roles.target!r} has only one class in {table.name}, "
+            f"{schema.classes[0]!r}. Add rows of another class, or give its share with --marginals."
         )
     whole_graph = knowledge.constraints.closed >= wanted
     if whole_graph and (k, structure) != (None, None):

@@ -31,7 +31,7 @@ def _distinct_sorted(keys: Ints, span: int) -> Ints:
     if _fits_array(span, len(keys)):
         return np.flatnonzero(np.bincount(keys))
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return keys.compress(np.diff(keys, prepend=-1) != 0)
 
 
 def distinct(columns: Sequence[Ints | Bools], n_rows: int) -> tuple[Ints, Ints]:
