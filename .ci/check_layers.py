@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 def lint(folder: str) -> subprocess.CompletedProcess[str]:
     linter = Path(sys.executable).with_name("lint-imports")
     return subprocess.run(
-        [linter, "--config", ROOT / "pyproject.toml", "--no-cache"],
+        [linter, ROOT / "pyproject.toml", "--no-cache"],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": folder},
         capture_output=True,

@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 
-from kgml import __version__
 from kgml.data.roles import Roles
 from kgml.data.table import TableLike, open_table
 from kgml.errors import KgmlError
@@ -174,7 +173,7 @@ def _about(mix: Mix, rows: EncodedMix, settings: Settings, seed: int) -> dict[st
         "sources": sources,
         "validation_rows": len(rows.validation),
         "class_shares": rows.class_shares,
-        "versions": {"kgml": __version__} | {n: version(n) for n in ("torch", "numpy", "pandas")},
+        "versions": {name: version(name) for name in ("kgml", "torch", "numpy", "pandas")},
     }
     return dict(json.loads(json.dumps(about)))  # as it will be once saved and loaded
 
