@@ -28,12 +28,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from kgml.correction.blending import EXPERTS
 from kgml.correction.classifiers import Holdout, Trainer, hold_out
-from kgml.correction.correcting import correct_with
 from kgml.correction.diagnosing import diagnose, examine
 from kgml.correction.evidence import Evidence
 from kgml.correction.population import Population
-from kgml.correction.procedure import fit_correction
+from kgml.correction.procedure import Fitted, cross_fit, fit_correction
 from kgml.correction.stages import combined
+from kgml.correction.verdict import Movement, judge
 from kgml.data.roles import Roles
 from kgml.knowledge.learning import learn
 from kgml.model.fitting import train
@@ -69,7 +69,7 @@ class Bench:
         marginals = case.marginals() if kind == "marginals" else ()
         return examine(case.biased, case.target, reference, marginals, None, 0)
 
-    def fitted(self, evidence: Evidence, stages: Any, use: Any = EXPERTS) -> Any:
+    def fitted(self, evidence: Evidence, stages: Any, use: Any = EXPERTS) -> Fitted:
         """The model that `correct` gives, without its verdict."""
         rng = np.random.default_rng([0, 1])
         holdout = hold_out(evidence, rng)
@@ -92,6 +92,14 @@ class Bench:
         return self.score(model.predict_proba(self.case.test), model.classes)["log_loss"]
 
 
+def verdict(evidence: Evidence, fitted: Fitted) -> str:
+    """The word that `correct` gives, without the alternatives that it prints beside it."""
+    if (holdout := hold_out(evidence, np.random.default_rng([0, 1]))) is None:
+        return "unmeasured"
+    held_out = cross_fit(fitted, holdout, np.random.default_rng([0, 2]), alternatives=False)
+    return judge(held_out, (), Movement(0, 0), ()).word
+
+
 def suite_figures(benches: Iterator[Bench], kinds: list[str]) -> None:
     results: dict[str, dict[str, pd.DataFrame]] = {kind: {} for kind in kinds}
     print_row("case", "knowledge", "uncorrected", "corrected", "best rival", "verdict", header=True)
@@ -100,12 +108,13 @@ def suite_figures(benches: Iterator[Bench], kinds: list[str]) -> None:
         for kind in (kind for kind in kinds if kind != "marginals" or bench.case.published):
             scores = suite.peer_scores(bench.name, bench.case, kind, bench.seed, suite.SAVED)
             rival = scores.log_loss.drop("oracle").min()
-            result = correct_with(bench.trainer, *bench.examined(kind))
+            evidence, stages = bench.examined(kind)
+            result = bench.fitted(evidence, stages)
             model = result.model
             scores.loc["kgml"] = bench.score(model.predict_proba(bench.case.test), model.classes)
             results[kind][bench.name] = scores
             losses = bench.loss(result.uncorrected), scores.log_loss["kgml"], rival
-            print_row(bench.name, kind, *losses, result.verdict.word)
+            print_row(bench.name, kind, *losses, verdict(evidence, result))
     print()
     for kind in filter(results.get, kinds):
         print(suite.summary(pd.concat(results[kind]), kind))

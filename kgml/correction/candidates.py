@@ -137,7 +137,7 @@ class Candidates:
 
 def _log_ratio(seen: Floats, expected: Floats) -> Floats:
     seen = seen.clip(1e-12)
-    return seen * np.log(seen / expected.clip(1e-12))
+    return np.asarray(seen * np.log(seen / expected.clip(1e-12)))
 
 
 def _many_levels(column: Column) -> bool:

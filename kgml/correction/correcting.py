@@ -8,16 +8,15 @@ from kgml.correction import account
 from kgml.correction.classifiers import Trainer, hold_out
 from kgml.correction.diagnosing import Tables, examine
 from kgml.correction.diagnosis import describe
-from kgml.correction.evidence import Evidence
 from kgml.correction.judges import read_test
 from kgml.correction.population import Population
 from kgml.correction.procedure import cross_fit, fit_correction, on_test
 from kgml.correction.result import Correction
 from kgml.correction.shares import class_shares
-from kgml.correction.stages import Stage, combined
+from kgml.correction.stages import combined
 from kgml.correction.verdict import Verdict, judge, movement
 from kgml.data.roles import Roles
-from kgml.data.table import Table, TableLike, open_table
+from kgml.data.table import TableLike, open_table
 from kgml.knowledge.spec import SpecLike
 from kgml.model.settings import Settings
 
@@ -52,15 +51,8 @@ def correct(
         seed: The same seed gives the same result on one machine.
     """
     evidence, stages = examine(table, target, reference, marginals, spec, seed)
-    judges = None if test is None else open_table(test, name="the test table")
-    return correct_with(Trainer(settings, device, seed), evidence, stages, judges)
-
-
-def correct_with(
-    trainer: Trainer, evidence: Evidence, stages: list[Stage], test: Table | None = None
-) -> Correction:
-    """All that follows the diagnosis."""
-    seed, inputs = trainer.seed, dict(evidence.checksums)
+    inputs, trainer = dict(evidence.checksums), Trainer(settings, device, seed)
+    test = None if test is None else open_table(test, name="the test table")
     test_rows = None if test is None else read_test(evidence, test, seed)
     # Apart, so that how the verdict is reached has no effect on the model.
     fitting, judging = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from kgml.correction.layout import Layout
@@ -47,7 +48,7 @@ class Evidence:
 
     @property
     def unseen_classes(self) -> Bools:
-        return self.biased.class_shares(self.n_classes) == 0
+        return np.asarray(self.biased.class_shares(self.n_classes) == 0)
 
     @property
     def hidden(self) -> tuple[str, ...]:

@@ -71,13 +71,13 @@ def head_expert(
 
     def logits(flat: Floats) -> Floats:
         sharpness = 1 + gates @ (flat[:2] * _SHARPENING)
-        return base * sharpness[:, None] + design @ flat[2:].reshape(-1, base.shape[1])
+        return np.asarray(base * sharpness[:, None] + design @ flat[2:].reshape(-1, base.shape[1]))
 
     def fit(weights: Floats) -> Floats:
         def objective(flat: Floats) -> tuple[float, Floats]:
             loss, pulls = cross_entropy(logits(flat), rows, weights)
             sharpening = (pulls * base).sum(axis=1) @ gates * _SHARPENING
-            return loss + flat @ flat / 2, np.append(sharpening, design.T @ pulls) + flat
+            return loss + float(flat @ flat) / 2, np.append(sharpening, design.T @ pulls) + flat
 
         return minimised(objective, np.zeros(2 + design.shape[1] * base.shape[1]))
 

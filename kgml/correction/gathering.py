@@ -54,7 +54,7 @@ def gather(
             f"needs at least {_FEWEST_BIASED_ROWS}."
         )
 
-    constant = [name for name in sample if sample[name].nunique(dropna=False) == 1]
+    constant = [name for name in sample.columns if sample[name].nunique(dropna=False) == 1]
     kinds = choose_columns(sample, replace(roles, keep=(*roles.keep, *constant)))
     known = {column.name: column for column in fit_schema(sample, roles.target, kinds).columns}
     layout = Layout(known | {roles.target: _classes(roles.target, labels)}, roles)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Bools, Floats, Ints
+from kgml.data.arrays import Array, Bools, Floats, Ints
 
 _PRIOR_SPREAD = 4.0  # of an effect; keeps it finite where one table has no such row
 _MAX_STEPS = 40
@@ -37,7 +37,10 @@ class Pool:
         cell, keys = pd.factorize(bits * self.chances.shape[1] + self.labels)
         example = np.empty(len(keys), dtype=np.intp)
         example[cell] = np.arange(len(cell))
-        sides = np.bincount(cell, self.biased), np.bincount(cell, self.population)
+        sides: tuple[Array, Array] = (
+            np.bincount(cell, self.biased),
+            np.bincount(cell, self.population),
+        )
         return type(self)(self.chances[example], *sides), design[example]
 
 

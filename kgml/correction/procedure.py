@@ -59,24 +59,26 @@ def fit_correction(
     return Fitted(model, uncorrected, adjusted.raking, blender, blended.weights)
 
 
-def cross_fit(fitted: Fitted, holdout: Holdout, rng: np.random.Generator) -> HeldOut:
+def cross_fit(
+    fitted: Fitted, holdout: Holdout, rng: np.random.Generator, *, alternatives: bool = True
+) -> HeldOut:
     """Redo every step that reads a judge's label, without each fold in turn."""
     assert fitted.blender is not None
     rows, evidence = holdout.judges, fitted.blender.evidence
     before = fitted.uncorrected.log_probs(rows.frame)
     base = replace(fitted.model, adjustment=None).log_probs(rows.frame)
     log_probs: dict[str, Floats] = {CORRECTED: np.empty_like(before), UNCORRECTED: before}
-    folds = rows.folds(FOLDS, rng)
+    folds, (apart,) = rows.folds(FOLDS, rng), rng.spawn(1)
     with progress("Cross-fitting", FOLDS) as advance:
         for fold in range(FOLDS):
             held, frame = folds == fold, rows.frame[folds == fold]
             blend = fitted.blender.fit(rows[~held], base[~held], rng).step
             log_probs[CORRECTED][held] = blend(frame, base[held])
             known = joined([rows[~held], *filter(None, [holdout.surplus])])
-            for name, method in fit_alternatives(evidence, known, rng).items():
-                log_probs.setdefault(name, np.empty_like(before))[held] = method(
-                    frame, before[held]
-                )
+            others = fit_alternatives(evidence, known, apart) if alternatives else {}
+            for name, method in others.items():
+                scores = log_probs.setdefault(name, np.empty_like(before))
+                scores[held] = method(frame, before[held])
             advance(1)
     assert evidence.truth is not None
     basis = (

@@ -54,7 +54,7 @@ class Published:
 
     @property
     def has_target(self) -> bool:
-        return self.shares.shape[1] > 1
+        return bool(self.shares.shape[1] > 1)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,13 +69,15 @@ class Published:
     def codes(self, cells: Ints) -> Ints:
         """(cells, columns): the states of each cell."""
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
-        return cells[:, None] // np.array(strides, dtype=int) % np.array(self.shape, dtype=int)
+        return np.asarray(
+            cells[:, None] // np.array(strides, dtype=int) % np.array(self.shape, dtype=int)
+        )
 
     def tally(self, cells: Ints, mass: Floats) -> Floats:
         """Like `shares`: the sums of `mass` (rows, classes) in the cells that the table covers."""
         by_class = mass.T if self.has_target else [mass.sum(axis=1)]
         sums = np.column_stack([np.bincount(cells, part, len(self.shares)) for part in by_class])
-        return sums * self.covered
+        return np.asarray(sums * self.covered)
 
     def holes(self, frame: pd.DataFrame) -> Bools:
         """(cells,): those with a state that `frame` lacks, or too common to be empty by chance."""
@@ -84,7 +86,7 @@ class Published:
         holes = (counts == 0) & (expected > _SURELY_EMPTY)
         for states in self.codes(np.arange(len(counts))).T:
             holes |= (np.bincount(states, counts)[states] == 0) & (expected > 0)
-        return holes
+        return np.asarray(holes)
 
     def lookup(self, values: Floats) -> Lookup:
         """From `values` (cells, outputs)."""

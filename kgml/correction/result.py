@@ -68,8 +68,7 @@ class Correction:
             "measurement": measurement,
             "class_shares": [asdict(share) for share in self.class_shares],
             "steps": self.steps,
-            "blend": self.blend
-            and {n: {"covered": a, "gaps": b} for n, (a, b) in self.blend.items()},
+            "blend": {n: {"covered": a, "gaps": b} for n, (a, b) in (self.blend or {}).items()},
             "generated_rows": len(self.population.generated),
             "diagnosis": self.diagnosis.to_json(),
             "about": self.about,

@@ -37,7 +37,7 @@ class Rows:
     @property
     def evidence(self) -> Floats:
         """The weights, scaled to add up to the effective size."""
-        return self.weights * self.effective_size / self.weights.sum()
+        return np.asarray(self.weights * self.effective_size / self.weights.sum())
 
     def reweighted(self, factors: Floats) -> Self:
         return replace(self, weights=self.weights * factors)
@@ -60,10 +60,10 @@ class Rows:
         return folds
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def of_own_class(values: Floats, labels: Ints) -> Floats:
+def of_own_class(values: Array, labels: Ints) -> Array:
     """(rows,) from (rows, classes): each row's entry for its label."""
     return values[np.arange(len(labels)), labels]

@@ -143,8 +143,11 @@ class _Search:
         ):
             unweighted = (part**2 / side.weights.clip(1e-12)).sum()
             plain += unweighted
-            grouped = side.groups is not None
-            actual += (np.bincount(side.groups, part) ** 2).sum() if grouped else unweighted
+            actual += (
+                (np.bincount(side.groups, part) ** 2).sum()
+                if side.groups is not None
+                else unweighted
+            )
         return max(1.0, actual / plain)
 
     def selection(self, fit: _Fit) -> Selection:

@@ -62,7 +62,7 @@ def _inferred(population: Population, selection: Selection) -> tuple[Floats, Flo
     shares, weights = real.class_shares(n_classes), real.weights / real.weights.sum()
     variances = shares * (1 - shares) / real.effective_size
     for term in selection.terms:
-        inside = weights * of_own_class(term.covers(real.frame).astype(float), real.labels)
+        inside = weights * of_own_class(term.covers(real.frame), real.labels)
         variances += (term.error * inside @ (real.one_hot(n_classes) - shares)) ** 2
     margin = _Z * np.sqrt(variances)
     low, high = carried * (shares - margin), carried * (shares + margin) + 1 - carried

@@ -96,7 +96,7 @@ def _against(
         return against_labels(evidence, earlier, source.rows)
 
     columns = [column for column in evidence.columns if column.name in source.names]
-    outside = ~_in_holes(earlier, source.rows.frame).all(axis=1)
+    outside = np.asarray(~_in_holes(earlier, source.rows.frame).all(axis=1))
     if not outside.any():
         return nothing
     declared = evidence.selected_on
@@ -113,7 +113,7 @@ def _against(
 
 
 def against_labels(evidence: Evidence, earlier: Selection, rows: Rows) -> Selection:
-    outside = ~of_own_class(_in_holes(earlier, rows.frame), rows.labels).astype(bool)
+    outside = ~of_own_class(_in_holes(earlier, rows.frame), rows.labels)
     if not outside.any():
         return Selection(evidence.n_classes)
     columns = [column for column in evidence.columns if column.name in rows.frame.columns]

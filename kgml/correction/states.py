@@ -26,7 +26,7 @@ def compared_column(known: Column, biased: pd.Series, other: pd.Series) -> Colum
 
 def _finite(values: pd.Series) -> Floats:
     numbers = values.to_numpy(float)
-    return numbers[np.isfinite(numbers)]
+    return np.asarray(numbers[np.isfinite(numbers)])
 
 
 def _cuts(biased: Floats, other: Floats) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.correction.rows import Rows, of_own_class
-from kgml.data.arrays import Bools, Floats
+from kgml.data.arrays import Array, Bools, Floats
 from kgml.data.columns import Column
 from kgml.model.adjustment_parts import Lookup, summed
 
@@ -47,7 +47,9 @@ class Term:
         return replace(self, effect=1.0).lookup()(frame) > 0
 
     def lookup(self) -> Lookup:
-        axes = [condition.holds for condition in self.conditions] + [self.effect * self.classes]
+        axes: list[Array] = [condition.holds for condition in self.conditions] + [
+            self.effect * self.classes
+        ]
         columns = tuple(condition.column for condition in self.conditions)
         return Lookup(columns, reduce(np.multiply.outer, axes))
 

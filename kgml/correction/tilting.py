@@ -78,7 +78,7 @@ def fit_tilt(
 
 
 def _shares(rows: Rows, total: float) -> Floats:
-    return (rows.weights * total / rows.weights.sum())[:, None]
+    return np.asarray((rows.weights * total / rows.weights.sum())[:, None])
 
 
 class _Holes:

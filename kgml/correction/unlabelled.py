@@ -96,7 +96,7 @@ class _Rivals:
             score = design @ flat[1:]
             loss, pulls = self._loss(flat[0] + np.logaddexp(0, score), self.weights * used)
             slopes = (pulls * _sigmoid(score)) @ design + flat[1:]
-            return loss + flat[1:] @ flat[1:] / 2, np.append(pulls.sum(), slopes)
+            return loss + float(flat[1:] @ flat[1:]) / 2, np.append(pulls.sum(), slopes)
 
         best = minimised(objective, np.append(-2.0, np.zeros(design.shape[1])))
         return np.asarray(best[0] + np.logaddexp(0, design @ best[1:]))
@@ -121,7 +121,7 @@ class _Rivals:
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return (1 + np.tanh(values / 2)) / 2
+    return np.asarray((1 + np.tanh(values / 2)) / 2)
 
 
 def fit_novelty(

@@ -24,7 +24,7 @@ class Weighting:
         """(rows, classes): the population's density over the pool's."""
         log_weights = summed(self.lookups, frame, self.lookups[0].values.shape[-1])
         density = self.n_biased * np.exp(-log_weights.clip(-30, 30)) + self.n_reference
-        return (self.n_biased + self.n_reference) / density
+        return np.asarray((self.n_biased + self.n_reference) / density)
 
     def real(self, rows: Rows) -> Floats:
         """(rows,): the factor on each real row's own weight."""

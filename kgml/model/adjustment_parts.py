@@ -117,7 +117,7 @@ class Rarity:
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         total = summed(self.log_odds, frame, self.log_odds[0].values.shape[-1])
-        return (1 + np.tanh(total.min(axis=1, keepdims=True) / 2)) / 2
+        return np.asarray((1 + np.tanh(total.min(axis=1, keepdims=True) / 2)) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Novelty:
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         chance = self.forest(self.features(frame)).clip(0, 1)
-        return self.scale * chance / (self.scale * chance + 1 - chance)
+        return np.asarray(self.scale * chance / (self.scale * chance + 1 - chance))
 
 
 KINDS = (Lookup, Features, Linear, Forest, Rarity, Novelty)

@@ -62,7 +62,7 @@ class Soften:
 
     def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
         chances = np.exp(log_normalised(self.sharpness * log_probs))
-        return np.log((1 - self.hedge) * chances + self.hedge / chances.shape[1])
+        return np.asarray(np.log((1 - self.hedge) * chances + self.hedge / chances.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Doubt:
     def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
         gap = self.gap(frame)
         mixed = (1 - gap) * np.exp(log_probs) + gap * np.exp(self.fallback(frame, log_probs))
-        return np.log(mixed.clip(1e-300))
+        return np.asarray(np.log(mixed.clip(1e-300)))
 
 
 @dataclass(frozen=True, eq=False)
