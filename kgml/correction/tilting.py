@@ -19,7 +19,7 @@ from kgml.model.adjustment_steps import Blend, Chain, Doubt, Offset, Soften, Ste
 
 _REAL_ROWS = 20_000
 _IMAGINED_ROWS = 3000
-_IN_HOLES = Soften(sharpness=0.7, hedge=0.02)
+_IN_HOLES = Soften(sharpness=0.5, hedge=0.25)
 _WITH_EXPERT = np.array([[0.0, 0.2, 0.8]] * 2)  # the classifier, it softened, the expert's BIN
 _HEDGE = 0.001
 _HEDGE_PER_TERM = 0.005
