@@ -21,6 +21,7 @@ from kgml.data.columns import Column, Numeric, spelling
 from kgml.errors import KgmlError
 from kgml.model.background import background_rows
 from kgml.model.phrases import describe_value
+from kgml.network.keys import distinct
 from kgml.progress import progress
 
 if TYPE_CHECKING:
@@ -98,21 +99,20 @@ class _Swaps:
         cells, places = {}, []
         for name, column in model.predictors.items():
             both = pd.concat([_plain(column, rows[name]), _plain(column, background[name])])
-            codes, distinct = pd.factorize(both, use_na_sentinel=False)
+            codes, values = pd.factorize(both, use_na_sentinel=False)
             kind = "float64" if isinstance(column, Numeric) else "category"
-            cells[name] = pd.Series(distinct, dtype=kind).array
+            cells[name] = pd.Series(values, dtype=kind).array
             places.append(codes)
         return cls(model, cells, np.column_stack(places).astype(np.int32), len(rows))
 
     def predict(self, other: int, masks: Bools) -> Floats:
         """(masks, rows * C), with the rows' values where a mask is set and `other`'s elsewhere."""
         own, theirs = self.places[: self.n_rows], self.places[self.n_rows + other]
-        mixed = np.where(masks[:, None], own, theirs)
-        # Where the two rows agree in the swapped column, the last prediction still holds.
-        new = np.ones(mixed.shape[:2], dtype=bool)
-        new[1:] = (mixed[1:] != mixed[:-1]).any(axis=2)
-        numbers = np.maximum.accumulate(new * (new.cumsum() - 1).reshape(new.shape), axis=0)
-        columns = zip(self.cells.items(), mixed[new].T, strict=True)
+        mixed = np.where(masks.T[..., None], own.T[:, None], theirs[:, None, None])
+        mixed = mixed.reshape(len(theirs), -1)
+        # Many of the mixed rows are repeats, since rows share values.
+        numbers, examples = distinct(list(mixed), mixed.shape[1])
+        columns = zip(self.cells.items(), mixed[:, examples], strict=True)
         frame = pd.DataFrame({name: cells.take(places) for (name, cells), places in columns})
         return self.model.predict_proba(frame)[numbers].reshape(len(masks), -1)
 

@@ -15,6 +15,7 @@ from kgml.model.attribution import Attributor, cell_values
 from kgml.model.background import typical_rows
 from kgml.model.interactions import Interactions
 from kgml.model.phrases import describe_value
+from kgml.model.prediction import warn_of_unseen
 
 if TYPE_CHECKING:
     from kgml.model.model import Model
@@ -116,6 +117,7 @@ def explain(
     frame = table.frame()
     if isinstance(data, pd.DataFrame) and data.index.is_unique:
         frame = frame.set_axis(data.index)
+    warn_of_unseen(int(model.unseen(frame).sum()), len(frame), table.name)
     return _explain_rows(model, frame, of_class, seed)
 
 

@@ -53,10 +53,11 @@ def assert_adds_up(model, rows, **options):
     return found
 
 
-def test_everything_adds_up_to_the_prediction(model, loans):
+def test_everything_adds_up_to_the_prediction(model, loans, caplog):
     rows = loans[100:108].copy()
     rows.loc[101, "city"], rows.loc[102, "income"] = "atlantis", np.nan
     found = assert_adds_up(model, rows)
+    assert "2 of the 8 rows" in caplog.text
     assert found.predictions["row"].tolist() == list(range(100, 108))
     assert found.predictions["class"].tolist() == model.predict(rows)["prediction"].tolist()
     assert {"city = atlantis", "income is missing"} <= set(found.attributions["text"])
