@@ -126,6 +126,7 @@ class TrainingData:
                 f"were removed, leaving {removal['rows_after']:,} of {removal['rows_before']:,}."
             )
         shifted = [column.name for column in shift.columns if column.is_clear]
+        lead = ", most of all in" if shifted[3:] else ":"
         ours, theirs = shift.names["before"], shift.names["goal"]
         if not shifted:
             return [
@@ -135,7 +136,7 @@ class TrainingData:
         return [
             *sentences,
             f"The rows of {ours} clearly differ from those of {theirs} in {len(shifted)} of "
-            f"{len(shift.columns)} columns, most of all in {', '.join(shifted[:3])}.",
+            f"{len(shift.columns)} columns{lead} {', '.join(shifted[:3])}.",
         ]
 
     def what_was_done(self) -> list[str]:

@@ -77,7 +77,6 @@ class Interactions:
         self._tables = self._network.tables
         if inputs.cells is not None and self._changes is not None:
             self._tables = trained_tables(inputs.cells, self._changes)
-        self._joints: dict[Scope, tuple[Joint, bool]] = {}
 
     def of_rows(self, frame: pd.DataFrame) -> list[list[Interaction]]:
         """Each row's interactions. A value that the BIN has no state for is summed out."""
@@ -129,14 +128,11 @@ class Interactions:
         return joint(states) * table.probs(across), exact
 
     def _inferred(self, scope: Scope) -> tuple[Joint, bool]:
-        if scope not in self._joints:
-            query = Query(self._tables, self._network.sampler, [*scope, self._target], {})
-            if query.is_exact:
-                dense = query.joint()
-                self._joints[scope] = lambda at: dense[tuple(at[name] for name in scope)], True
-            else:
-                self._joints[scope] = self._drawn.joint(scope, self._changes), False
-        return self._joints[scope]
+        query = Query(self._tables, self._network.sampler, [*scope, self._target], {})
+        if not query.is_exact:
+            return self._drawn.joint(scope, self._changes), False
+        dense = query.joint()
+        return lambda at: dense[tuple(at[name] for name in scope)], True
 
     @cached_property
     def _drawn(self) -> Drawn:

@@ -48,4 +48,4 @@ def _edges(column: Numeric, code: int) -> tuple[str | None, str | None]:
 
 
 def _number(value: float) -> str:
-    return f"{value:.12g}"
+    return f"{value:z.12g}"

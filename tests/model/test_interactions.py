@@ -218,6 +218,7 @@ def test_an_epochs_estimates_follow_the_trained_tables(trained):
             ["under 18", "18", "19 to <40.5", "40.5 or more", "(missing)"],
         ),
         (Numeric("flag", (1,), (0, 1), decimals=0), ["flag = 0", "flag = 1"], ["0", "1"]),
+        (Numeric("gain", (-0.0,)), ["gain < 0", "gain >= 0"], ["under 0", "0 or more"]),
         (Categorical("zip", ("01", "1")), ["zip = 01", "zip = 1"], ["01", "1"]),
     ],
 )
