@@ -34,7 +34,7 @@ PATIENCE = 2
 
 @dataclass
 class Run:
-    rows_per_second: float
+    rows_per_second: float  # over a whole epoch, its pass over the validation rows included
     seconds: list[float]  # since the start, at the end of each epoch
     losses: list[float]
 
@@ -65,17 +65,15 @@ def run_xdeepfm(rows, validation, target) -> Run:
         return features, schema.target_column.encode(table[target]).astype(np.float32)
 
     (x, y), (held_x, held_y) = encoded(rows), encoded(validation)
-    start, seconds, losses, fitting = time.perf_counter(), [], [], []
+    start, seconds, losses = time.perf_counter(), [], []
     model = xDeepFM(fields, fields, SIZES.hidden, SIZES.cin, cin_split_half=False)
     model.compile("adam", "binary_crossentropy")
     while not losses or len(losses) - 1 - np.argmin(losses) < PATIENCE:
-        before = time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
             model.fit(x, y, batch_size=SIZES.batch_size, verbose=0)
-        fitting.append(time.perf_counter() - before)
         losses.append(log_loss(held_y, model.predict(held_x, SIZES.batch_size)))
         seconds.append(time.perf_counter() - start)
-    return Run(len(rows) / np.median(fitting), seconds, losses)
+    return Run(len(rows) / np.median(np.diff(seconds)), seconds, losses)
 
 
 def compare(name: str, table: pd.DataFrame, target: str) -> None:

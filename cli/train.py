@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from kgml.model.model import Model
     from kgml.model.settings import Settings
     from kgml.model.sources import Source
-    from kgml.network.network import Network
 
 logger = logging.getLogger(__name__)
 
@@ -127,21 +126,22 @@ def command(
         for (name, share), table in zip(shares.items(), tables, strict=False)
     }
     generated = [name for name, source in sources.items() if source.generated]
-    settings = flags.settings(
-        network_given=bool(generated or network), from_generated=bool(generated)
-    )
+    if flags.preset and start:
+        raise KgmlError("The model to start from has its own form, so --preset cannot act.")
+    settings = flags.settings(network_given=bool(network), from_generated=bool(generated))
     bin_folder = None if network is None else here.network(network)
     if network is None and start is None and "broad" in chosen_parts(settings):
         bin_folder = _network_of(generated, here)
     bin_network = None if bin_folder is None else Network.load(bin_folder)
-    if flags.preset and bin_network is not None:
-        sources = _as_in_the_paper(sources, bin_network, seed)
+    if flags.preset:
+        sources |= {name: _as_in_the_paper(name, sources[name], here, seed) for name in generated}
     stop_on = tables[-1] if validation else here.validation_for(shares)
     earlier = None if start is None else Model.load(here.model(start))
+    label = settings.label if earlier is None else f"{earlier.about['label']}-tuned"
 
-    making = here.new_model(out, mix=shares, architecture=settings.label)
+    making = here.new_model(out, mix=shares, architecture=label)
     with making if is_first_process() else nullcontext() as output:
-        folder = here.model_path(out, mix=shares, architecture=settings.label)
+        folder = here.model_path(out, mix=shares, architecture=label)
         model = train(
             sources,
             columns,
@@ -186,21 +186,19 @@ def _network_of(generated: list[str], here: "Workspace") -> Path | None:
     return next(iter(folders), None)
 
 
-def _as_in_the_paper(
-    sources: "dict[str, Source]", network: "Network", seed: int
-) -> "dict[str, Source]":
-    """Keep as many generated rows as the network was learnt from."""
+def _as_in_the_paper(name: str, generated: "Source", here: "Workspace", seed: int) -> "Source":
+    """Keep as many generated rows as their network was learnt from."""
     from kgml.data.table import open_table
+    from kgml.network.network import Network
 
-    if network.about.get("k") != 3:
+    folder, table = here.network_of(name), open_table(generated.table)
+    about = {} if folder is None else Network.load(folder).about
+    if about.get("k") != 3:
         logger.warning("The paper's BIN has k = 3, and this one has not. Use `kgml learn --k 3`.")
-    wanted, kept = network.about.get("rows"), dict(sources)
-    for name, source in sources.items():
-        table = open_table(source.table)
-        if source.generated and wanted and table.n_rows > wanted:
-            logger.info("As in the paper, using %s rows of %s.", f"{wanted:,}", name)
-            kept[name] = replace(source, table=table.sample(wanted, seed))
-    return kept
+    if not 0 < about.get("rows", 0) < table.n_rows:
+        return generated
+    logger.info("As in the paper, using %s rows of %s.", f"{about['rows']:,}", name)
+    return replace(generated, table=table.sample(about["rows"], seed))
 
 
 def _log_epoch(epoch: dict[str, Any]) -> None:

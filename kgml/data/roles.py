@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -94,13 +95,13 @@ def _check_clashes(roles: Roles) -> None:
             raise KgmlError(f"Column {min(both)!r} is given to both {flags}. Choose one.")
 
 
-def choose_columns(sample: pd.DataFrame, roles: Roles) -> dict[str, Kind]:
+def choose_columns(sample: pd.DataFrame | Mapping[str, pd.Series], roles: Roles) -> dict[str, Kind]:
     """The features and their kinds. Those that cannot help are left out, with a note."""
     set_aside = {roles.target, roles.weight, roles.group, *roles.ignore}
     wanted = {*roles.keep, *roles.categorical, *roles.numeric, *roles.not_predictors}
     kinds: dict[str, Kind] = {}
     left_out = []
-    for name in sample.columns:
+    for name in map(str, sample):
         if name in set_aside and name not in roles.not_predictors:
             continue
         if name not in wanted and (reason := _why_useless(name, sample[name])):

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from kgml.data.arrays import Bools, Ints
+from kgml.data.arrays import Array, Floats
 from kgml.data.fingerprints import RowSet, fingerprints
+from kgml.data.roles import row_weights
 from kgml.errors import KgmlError, suggestion
 from kgml.model.inputs import Inputs
 from kgml.model.mix import Mix
@@ -25,19 +26,11 @@ logger = logging.getLogger(__name__)
 class EncodedMix:
     """`own_bin` says that the BIN was counted from the mix's sample, and not brought along."""
 
-    def __init__(
-        self,
-        mix: Mix,
-        inputs: Inputs,
-        validation: OpenSource | None,
-        *,
-        own_bin: bool,
-        folder: Path,
-        seed: int,
-    ) -> None:
+    def __init__(self, mix: Mix, inputs: Inputs, *, own_bin: bool, folder: Path, seed: int) -> None:
         self._mix, self._inputs, self._own_bin = mix, inputs, own_bin
         self._class_weights = np.zeros(len(inputs.schema.classes))
-        self.trained_rows = RowSet()
+        self._training_rows = RowSet()
+        self._validation_hashes: list[Array] = [np.empty(0, dtype=np.uint64)]
         self.stores: dict[str, ShuffledRows] = {}
         held_out = []
         for place, (name, source) in enumerate(mix.sources.items()):
@@ -45,9 +38,27 @@ class EncodedMix:
                 expected_rows=source.table.n_rows, folder=folder / str(place), seed=(seed, place)
             )
             held_out.append(_with_share(self._store(name, source), mix.shares[name]))
-        if validation is not None:
-            held_out = [self._encode(validation, validation.sample, in_mix=False)[0]]
+        self.trained_rows = self._training_rows.plus(np.concatenate(self._validation_hashes))
+        if mix.validation is not None:
+            rows, hashes = self._encode(None, mix.validation, mix.validation.sample)
+            held_out, self._validation_hashes = [rows], [hashes]
         self.validation = Batch.concatenate(held_out)
+
+    def warn_if_validation_is_learnt(self, earlier: RowSet) -> None:
+        """`earlier` holds the rows of the model that training starts from."""
+        if not len(self.validation):
+            logger.warning("Too few rows or groups to hold any out: the model is not calibrated.")
+            return
+        hashes = np.concatenate(self._validation_hashes)
+        learnt = self._training_rows.plus(earlier.hashes)
+        seen = learnt.contains(hashes).sum() / max(learnt.covers(hashes).sum(), 1)
+        # Where rows repeat among themselves, equal ones are no sign of anything.
+        if seen > 0.2 and len(hashes) >= 30 and len(np.unique(hashes)) > 0.97 * len(hashes):
+            logger.warning(
+                "%.0f%% of the validation rows equal rows that the model trains on, so it may stop "
+                "late and be too sure. If they are the same rows, give other ones as --validation.",
+                100 * seen,
+            )
 
     @property
     def class_shares(self) -> dict[str, float]:
@@ -69,17 +80,15 @@ class EncodedMix:
         class_weights = np.zeros_like(self._class_weights)
         with progress(f"Encoding {name}", source.table.n_rows) as advance:
             for frame in source.chunks():
-                rows, codes = self._encode(source, frame, in_mix=True)
-                validates = torch.from_numpy(source.validates(frame))
-                held_out.append(rows[validates.nonzero().flatten()])
-                store.add(training := rows[(~validates).nonzero().flatten()])
+                rows, hashes = self._encode(name, source, frame)
+                validates = source.validates(frame)
+                held_out.append(rows[torch.from_numpy(np.flatnonzero(validates))])
+                store.add(training := rows[torch.from_numpy(np.flatnonzero(~validates))])
                 class_weights += np.bincount(training.labels, training.weights, len(class_weights))
                 if not source.source.generated:
-                    hashes = fingerprints(self._inputs.schema, frame, codes)
-                    self.trained_rows = self.trained_rows.plus(hashes)
+                    self._training_rows = self._training_rows.plus(hashes[~validates])
+                    self._validation_hashes.append(hashes[validates])
                 advance(len(frame))
-        if not store.total_weight:
-            raise KgmlError(f"Every training row of {source.table.name} has a weight of 0.")
         if unlabelled := source.table.n_rows - len(store) - sum(map(len, held_out)):
             logger.warning(
                 "Skipped %s rows of %s that have no %r. If they are the rest of the population, "
@@ -90,11 +99,12 @@ class EncodedMix:
         return Batch.concatenate(held_out)
 
     def _encode(
-        self, source: OpenSource, frame: pd.DataFrame, *, in_mix: bool
-    ) -> tuple[Batch, Ints]:
+        self, name: str | None, source: OpenSource, frame: pd.DataFrame
+    ) -> tuple[Batch, Array]:
+        """Tensors and fingerprints. `name` is the source's in the mix, if it is in it."""
         schema, target = self._inputs.schema, source.roles.target
-        counted = self._counted(source, frame, in_mix)
         weights = source.weights(frame)
+        counted = self._counted(name, source, frame, weights)
         offsets = None
         if any(each.source.offset for each in self._mix.sources.values()):
             offset = source.source.offset
@@ -110,15 +120,21 @@ class EncodedMix:
         rows = self._inputs.batch(
             frame, codes=codes, counted=counted, weights=weights, offsets=offsets
         )
-        return rows, codes
+        return rows, fingerprints(schema, frame, codes)
 
-    def _counted(self, source: OpenSource, frame: pd.DataFrame, in_mix: bool) -> Bools:
+    def _counted(
+        self, name: str | None, source: OpenSource, frame: pd.DataFrame, weights: Floats
+    ) -> Floats:
+        """The weight with which the BIN counted each row; 0 if it did not."""
         network = self._inputs.network
-        if self._own_bin and in_mix:
-            return frame.index.isin(source.sample.index)
+        if self._own_bin and name is not None:
+            return frame.index.isin(source.sample.index) * weights * self._mix.count_scales[name]
         if network is None or self._own_bin or source.source.generated:
-            return np.zeros(len(frame), dtype=bool)
-        return network.was_counted(frame)
+            return np.zeros(len(frame))
+        then = np.full(len(frame), network.mean_weight)
+        if network.mean_weight != 1 and source.roles.weight in frame:
+            then = row_weights(frame, source.roles.weight)
+        return network.was_counted(frame) * then
 
 
 def _with_share(rows: Batch, share: float) -> Batch:

@@ -20,14 +20,15 @@ from kgml.data.table import TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.bin_cells import BinCells
 from kgml.model.checkpoint import Checkpoint
+from kgml.model.checks import check_network, check_settings, check_start
 from kgml.model.encoding import EncodedMix
 from kgml.model.inputs import Inputs
 from kgml.model.interactions import EpochInteractions
-from kgml.model.mix import Mix, lined_up
+from kgml.model.mix import Mix
 from kgml.model.model import Model, build_net
-from kgml.model.plan import chosen_parts, plan_design, plan_schedule
+from kgml.model.plan import plan_design, plan_schedule
 from kgml.model.settings import Settings
-from kgml.model.sources import MAX_VALIDATION_ROWS, OpenSource, Source
+from kgml.model.sources import Source
 from kgml.model.training import Epoch, Trainer
 from kgml.model.world import joined_world
 from kgml.network.network import Network
@@ -35,8 +36,6 @@ from kgml.nn.architectures import ARCHITECTURES
 from kgml.progress import progress
 
 logger = logging.getLogger(__name__)
-
-_FIXED_BY_START = ("without", "broad", "attention", "k", "embedding", "hidden", "cin", "dropout")
 
 
 def train(
@@ -69,27 +68,29 @@ def train(
         seed: The same seed gives the same model on one machine.
     """
     settings = settings or Settings()
-    _check(settings, network, start)
     named = data if isinstance(data, Mapping) else {"data": data}
+    if start is None:
+        check_settings(settings, network)
     with joined_world(device) as world, tempfile.TemporaryDirectory(prefix="kgml-") as scratch:
         mix = Mix.open(
-            {name: s if isinstance(s, Source) else Source(s) for name, s in named.items()},
-            Roles(target) if isinstance(target, str) else target,
-            hold_out=validation is None,
+            {name: _open(name, given, network, start) for name, given in named.items()},
+            target if isinstance(target, Roles) else Roles(str(target)),
+            validation=validation,
             by_rows=settings.weigh == "rows",
             seed=seed,
         )
-        model = _untrained(mix, settings, network, classes, seed) if start is None else _copy(start)
-        rows = EncodedMix(
-            mix,
-            model.inputs,
-            None if validation is None else _open_validation(validation, mix, seed),
-            own_bin=network is None and start is None,
-            folder=Path(scratch),
-            seed=seed,
-        )
-        schedule = plan_schedule(settings, mix.epoch_rows(rows.lengths))
+        if start is None:
+            model = _untrained(mix, settings, network, classes, seed)
+        else:
+            check_start(start, settings, mix.roles, network)
+            model = replace(start, net=copy.deepcopy(start.net).requires_grad_(True))
+        own_bin = network is None and start is None
+        rows = EncodedMix(mix, model.inputs, own_bin=own_bin, folder=Path(scratch), seed=seed)
+        rows.warn_if_validation_is_learnt(model.trained_rows)
+        schedule = plan_schedule(settings, model.inputs.shape, mix.epoch_rows(rows.lengths))
         model.about = _about(mix, rows, settings, seed) | {"schedule": asdict(schedule)}
+        if start is not None:
+            model.about["label"] = start.about["label"]
         model.trained_rows = model.trained_rows.plus(rows.trained_rows.hashes)
         for part in settings.freeze:
             model.net.freeze(part)
@@ -103,35 +104,12 @@ def train(
     return model
 
 
-def _check(settings: Settings, network: Network | None, start: Model | None) -> None:
-    if start is not None:
-        fixed = [name for name in _FIXED_BY_START if getattr(settings, name) not in (None, ())]
-        if fixed or network is not None:
-            raise KgmlError(f"The model to start from fixes {(*fixed, 'network')[0]!r}. Drop it.")
-        if unknown := set(settings.freeze) - set(start.design.parts):
-            raise KgmlError(f"The model to start from has no part {min(unknown)!r} to freeze.")
-        return
-    parts = chosen_parts(settings)
-    if untrained := set(settings.freeze) - {"broad"}:
-        raise KgmlError(
-            f"The {min(untrained)} part would be frozen before it has learnt anything. Name a "
-            "model to start from with --start, or leave the part out with --without."
-        )
-    if network is not None and "broad" not in parts:
-        raise KgmlError("This model has no broad part, so it cannot use a network. Drop it.")
-    if network is not None and settings.k is not None:
-        raise KgmlError("The network is already learnt, so k cannot act. Give k to `learn`.")
-
-
 def _untrained(
     mix: Mix, settings: Settings, network: Network | None, classes: Sequence[object], seed: int
 ) -> Model:
-    if network is not None and network.schema.target != mix.roles.target:
-        raise KgmlError(
-            f"The network's target is {network.schema.target!r}, not {mix.roles.target!r}. "
-            "Learn it again with this target."
-        )
-    schema = mix.fit_schema([*classes, *(() if network is None else network.schema.classes)])
+    schema = mix.fit_schema(classes, None if network is None else network.schema)
+    if network is not None:
+        check_network(network, schema, mix.sample)
     inputs = Inputs.fit(schema, mix.sample, piecewise=settings.numbers == "piecewise")
     lengths = {name: each.table.n_rows for name, each in mix.sources.items()}
     design = plan_design(settings, inputs.shape, mix.epoch_rows(lengths))
@@ -145,15 +123,17 @@ def _untrained(
     return Model(inputs, design, build_net(design, inputs, seed))
 
 
-def _copy(start: Model) -> Model:
-    if start.adjustment is not None:
-        raise KgmlError("A corrected model cannot be trained further. Run `kgml correct` again.")
-    return replace(start, net=copy.deepcopy(start.net).requires_grad_(True))
-
-
-def _open_validation(validation: TableLike, mix: Mix, seed: int) -> OpenSource:
-    table = lined_up(open_table(validation, name="validation"), mix.first, mix.roles)
-    return OpenSource(Source(table), table, mix.roles, 0.0, MAX_VALIDATION_ROWS, seed)
+def _open(
+    name: str, given: TableLike | Source, network: Network | None, start: Model | None
+) -> Source:
+    """The source, with its columns spelt as in the model or the network that came with it."""
+    source = given if isinstance(given, Source) else Source(given)
+    table = open_table(source.table, name=name)
+    if start is not None:
+        table = start.open(table)
+    elif network is not None:
+        table = table.aligned(network.schema.names)
+    return replace(source, table=table)
 
 
 def _about(mix: Mix, rows: EncodedMix, settings: Settings, seed: int) -> dict[str, Any]:
@@ -168,6 +148,7 @@ def _about(mix: Mix, rows: EncodedMix, settings: Settings, seed: int) -> dict[st
     }
     about = {
         "settings": asdict(settings),
+        "label": settings.label,
         "roles": asdict(mix.roles),
         "seed": seed,
         "sources": sources,
@@ -205,6 +186,8 @@ def _run(
     if folder is not None:
         checkpoint = Checkpoint(Path(folder), trainer, _run_identity(model, rows))
         checkpoint.resume()
+        if not trainer.world.all_agree(trainer.progress.step):
+            raise KgmlError(f"Not every process can see {folder}. Share it, or remove it.")
     top_interactions = EpochInteractions(model.inputs)
     steps = schedule.epochs * schedule.steps_per_epoch - trainer.progress.step
     with progress("Training", steps) as advance:

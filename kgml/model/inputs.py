@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from kgml.data.arrays import Bools, Floats, Ints
+from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import Numeric
 from kgml.data.schema import Schema
 from kgml.model.bin_cells import BinCells
@@ -60,11 +60,11 @@ class Inputs:
         frame: pd.DataFrame,
         *,
         codes: Ints | None = None,
-        counted: Bools | None = None,
+        counted: Floats | None = None,
         weights: Floats | None = None,
         offsets: Floats | None = None,
     ) -> Batch:
-        """`counted` marks rows whose own counts must be kept out of the BIN's output."""
+        """`counted` is each row's own weight in the BIN's counts, to keep out of its output."""
         schema, n_rows = self.schema, len(frame)
         # The label is read only to train, so that it can never reach a prediction.
         names = schema.features if counted is None else schema.names
@@ -77,7 +77,7 @@ class Inputs:
         return Batch(
             codes=_tensor(np.delete(codes, target, axis=1) + 1, np.int32),
             positions=_tensor(self._positions(frame)),
-            bin_logits=_tensor(self._bin_logits(frame, counted, weights)),
+            bin_logits=_tensor(self._bin_logits(frame, counted)),
             bin_cells=_tensor(cells, np.int32),
             labels=_tensor(codes[:, target], np.int64),
             weights=_tensor(np.ones(n_rows) if weights is None else weights),
@@ -94,16 +94,16 @@ class Inputs:
             positions[:, place] = np.nan_to_num(position, nan=(len(knots) - 1) / 2)
         return positions
 
-    def _bin_logits(
-        self, frame: pd.DataFrame, counted: Bools | None, weights: Floats | None
-    ) -> Floats:
+    def _bin_logits(self, frame: pd.DataFrame, counted: Floats | None) -> Floats:
         if self.network is None:
             return np.empty((len(frame), 0))
         n_classes = len(self.schema.classes)
         # The BIN has no opinion on a class that it lacks.
         logits = np.full((len(frame), n_classes), -np.log(n_classes))
         places = self.schema.target_column.encode(pd.Series(self.network.schema.classes))
-        logits[:, places] = self.network.class_log_probs(frame, counted=counted, weights=weights)
+        logits[:, places] = self.network.class_log_probs(
+            frame, counted=None if counted is None else counted > 0, weights=counted
+        )
         return logits.clip(min=_LEAST_LOGIT)
 
 

@@ -9,11 +9,12 @@ from kgml.errors import KgmlError, suggestion
 from kgml.model.settings import Settings
 from kgml.nn.architectures import ARCHITECTURES, WITH_HIDDEN_LAYERS
 from kgml.nn.attention import AttentionForm
-from kgml.nn.batch import Shape, Sizes
+from kgml.nn.batch import Shape, Sizes, rows_at_once
 from kgml.nn.broad import BroadForm
 
 T = TypeVar("T")
 
+_WITHOUT_EMBEDDINGS = {"wide", "linear", "broad"}
 _MANY_ROWS = 50_000  # from here a wider net with less regularisation does better
 _ROW_BUDGET = 3_000_000  # rows shown in all; a larger table needs fewer passes
 
@@ -60,7 +61,7 @@ def chosen_parts(settings: Settings) -> tuple[str, ...]:
             )
     if not parts:
         raise KgmlError("Every part is left out. Keep at least one.")
-    embeds = bool(set(parts) - {"wide", "linear", "broad"})
+    embeds = bool(set(parts) - _WITHOUT_EMBEDDINGS)
     acts = {
         "attention": architecture.attends,
         "broad": "broad" in parts and "broad" not in settings.freeze,
@@ -70,8 +71,9 @@ def chosen_parts(settings: Settings) -> tuple[str, ...]:
         "hidden": bool(set(parts) & WITH_HIDDEN_LAYERS),
     }
     acts["dropout"] = acts["hidden"]
+    acts["numbers"] = embeds
     for option, possible in acts.items():
-        if getattr(settings, option) is not None and not possible:
+        if getattr(settings, option) != getattr(Settings, option) and not possible:
             raise KgmlError(
                 f"The setting {option!r} has nothing to act on in a {name} with "
                 f"{', '.join(parts)}{' (broad frozen)' * ('broad' in settings.freeze)}. Drop it."
@@ -87,8 +89,10 @@ def paper_settings(
     The BIN that generated rows of the mix stays frozen, as in section 3.4.
     """
     asked = Settings(**changes)
-    printed: dict[str, Any] = {"numbers": "bins", "weigh": "rows"}
+    printed: dict[str, Any] = {"weigh": "rows"}
     parts = chosen_parts(asked)
+    if set(parts) - _WITHOUT_EMBEDDINGS:
+        printed["numbers"] = "bins"
     if ARCHITECTURES[asked.architecture].attends:
         printed["attention"] = "eq8"
     if "broad" in parts:
@@ -115,9 +119,10 @@ def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
     )
 
 
-def plan_schedule(settings: Settings, n_rows: int) -> Schedule:
+def plan_schedule(settings: Settings, shape: Shape, n_rows: int) -> Schedule:
     """`n_rows` is the length of an epoch."""
-    batch_size = _given(settings.batch_size, int(min(max(2 * math.sqrt(n_rows), 32), 1024)))
+    usual = int(min(max(2 * math.sqrt(n_rows), 32), rows_at_once(shape.n_columns)))
+    batch_size = _given(settings.batch_size, usual)
     steps_per_epoch = math.ceil(n_rows / batch_size)
     return Schedule(
         batch_size=batch_size,

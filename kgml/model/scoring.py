@@ -2,12 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from kgml.nn.batch import Batch
+from kgml.nn.batch import Batch, rows_at_once
 from kgml.nn.net import Net, Output
-
-_ROWS_AT_ONCE = 1024  # small enough for the CIN's products to stay in cache
 
 
 @torch.no_grad()
@@ -15,8 +12,9 @@ def part_logits(net: Net, rows: Batch) -> Tensor:
     """(rows, P, C) for any number of rows, on the net's device."""
     net.eval()
     device = next(net.parameters(), rows.codes).device
-    starts = range(0, max(len(rows), 1), _ROWS_AT_ONCE)
-    return torch.cat([net.part_logits(rows[i : i + _ROWS_AT_ONCE].to(device)) for i in starts])
+    size = rows_at_once(rows.codes.shape[1])
+    starts = range(0, max(len(rows), 1), size)
+    return torch.cat([net.part_logits(rows[i : i + size].to(device)) for i in starts])
 
 
 @torch.no_grad()
@@ -30,5 +28,8 @@ def with_offsets(logits: Tensor, rows: Batch) -> Tensor:
 
 
 def weighted_loss(logits: Tensor, rows: Batch) -> Tensor:
-    """Eq. 9, summed over the rows with their weights."""
-    return cross_entropy(with_offsets(logits, rows), rows.labels, reduction="none") @ rows.weights
+    """Eq. 9 for (rows, C) logits, or for each part's in (P, rows, C), summed with row weights."""
+    # With the few classes outermost, the softmax runs over contiguous rows.
+    log_probs = with_offsets(logits, rows).transpose(-1, -2).contiguous().log_softmax(dim=-2)
+    own = log_probs.gather(-2, rows.labels.expand(*logits.shape[:-2], 1, -1))
+    return -(own * rows.weights).sum()

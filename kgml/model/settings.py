@@ -30,8 +30,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():
             value = getattr(self, name)
-            if isinstance(value, list):
-                object.__setattr__(self, name, tuple(value))
+            if name in ("without", "freeze", "hidden", "cin") and value is not None:
+                several = isinstance(value, list | tuple)
+                object.__setattr__(self, name, tuple(value) if several else (value,))
             if (choices := _choices(hint)) and value is not None and value not in choices:
                 raise KgmlError(f"There is no {name} {value!r}. {suggestion(str(value), choices)}")
         for name, (least, most) in _RANGES.items():

@@ -39,9 +39,32 @@ def validation_share(n_rows: int) -> float:
     return min(0.2 if n_rows < 5000 else 0.1, MAX_VALIDATION_ROWS / n_rows)
 
 
+def _lots(rows: pd.DataFrame, group: str | None, seed: int) -> Floats:
+    """A number between 0 and 1 for each row, drawn by its position or shared by its group."""
+    keys: Array = rows.index.to_numpy(dtype=np.uint64)
+    if group is not None and group in rows.columns:
+        which, groups = pd.factorize(rows[group])
+        names = np.array([*map(spelling, groups.tolist()), ""], dtype=object)
+        keys = np.where(which < 0, keys, pd.util.hash_array(names)[which])
+    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.asarray(pd.util.hash_array(keys ^ salt) / 2.0**64)
+
+
+def group_cutoff(table: Table, roles: Roles, seed: int) -> float | None:
+    """The lot below which groups validate: near the usual share, with a group on each side."""
+    if roles.group is None:
+        return None
+    share = validation_share(table.n_rows)
+    rows = table.sample(MAX_VALIDATION_ROWS, seed).dropna(subset=roles.target)
+    lots, counts = np.unique(_lots(rows, roles.group, seed), return_counts=True)
+    if not share or len(lots) < 2:
+        return 0.0
+    return float(lots[1 + np.abs(np.cumsum(counts)[:-1] / len(rows) - share).argmin()])
+
+
 @dataclass(frozen=True)
 class OpenSource:
-    """A source whose table is open. `held_out` is the share of its rows that validate."""
+    """A source whose table is open. Rows whose lot is below `held_out` validate."""
 
     source: Source
     table: Table
@@ -74,13 +97,7 @@ class OpenSource:
 
     def validates(self, rows: pd.DataFrame) -> Bools:
         """Decided by a row's position or group, so that each pass over the table agrees."""
-        keys: Array = rows.index.to_numpy(dtype=np.uint64)
-        if self.roles.group is not None and self.roles.group in rows.columns:
-            which, groups = pd.factorize(rows[self.roles.group])
-            names = np.array([*map(spelling, groups.tolist()), ""], dtype=object)
-            keys = np.where(which < 0, keys, pd.util.hash_array(names)[which])
-        salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
-        return pd.util.hash_array(keys ^ salt) / 2.0**64 < self.held_out
+        return _lots(rows, self.roles.group, self.seed) < self.held_out
 
     def weights(self, rows: pd.DataFrame) -> Floats:
         column = self.roles.weight if self.roles.weight in rows.columns else None

@@ -84,10 +84,12 @@ class Trainer:
         self._seed_dropout()
         own = batch[world.own(len(batch))].to(world.device)
         parts = self.net.part_logits(own, half=world.half)
-        objective = loss = weighted_loss(self.net.join(parts).logits, own)
         if isinstance(self.net.attention, Gate):
             # Each part answers for itself: on a joint loss, one that memorises starves the rest.
-            objective = torch.stack([weighted_loss(part, own) for part in parts.unbind(1)]).sum()
+            objective = weighted_loss(parts.transpose(0, 1), own)
+            loss = weighted_loss(self.net.join(parts.detach()).logits, own)
+        else:
+            objective = loss = weighted_loss(self.net.join(parts).logits, own)
         if objective.requires_grad:
             (objective * len(batch)).backward()
             world.add_gradients(self.net.parameters())
@@ -140,7 +142,9 @@ class Trainer:
             sharpness = fit_sharpness(output.logits, rows)
             logits = sharpness * output.logits
             right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
-            record["validation_loss"] = float(weighted_loss(logits, rows) / rows.weights.sum())
+            # Averaged, so that processes whose arithmetic differs still stop together.
+            loss = self.world.add_up(weighted_loss(logits, rows) / rows.weights.sum())
+            record["validation_loss"] = float(loss) / self.world.size
             record["validation_accuracy"] = float(right.float() @ shares)
             attention = (shares @ output.attention).tolist()
             record["attention"] = dict(zip(self.net.parts, attention, strict=True))

@@ -40,9 +40,15 @@ class World:
     @cached_property
     def half(self) -> bool:
         """Whether the device multiplies bfloat16 natively, which is then several times faster."""
+        native = bool(torch.cpu._is_avx512_bf16_supported())
         if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
-        return bool(torch.cpu._is_avx512_bf16_supported())
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.all_agree(native) and native
+
+    def all_agree(self, number: int) -> bool:
+        numbers = torch.zeros(self.size, dtype=torch.int64, device=self.device)
+        numbers[self.rank] = int(number)
+        return bool((self.add_up(numbers) == int(number)).all())
 
     def own(self, n_rows: int) -> slice:
         """This process's rows of a batch."""

@@ -67,6 +67,11 @@ class Batch:
         return cls(**{name: torch.cat([each[name] for each in tensors]) for name in tensors[0]})
 
 
+def rows_at_once(n_columns: int) -> int:
+    """The most rows for one pass through a net, whose memory grows with the pairs of columns."""
+    return min(max(2**24 // n_columns**2, 4), 1024)
+
+
 def starts(sizes: Sequence[int]) -> Tensor:
     """Where each column's rows begin in a table that all columns share."""
     counts = torch.tensor(sizes, dtype=torch.int64)

@@ -1,7 +1,7 @@
 """The factorized part: the compressed interaction network (CIN) of Lian et al. (2018), Eq. 4."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -26,18 +26,23 @@ class Factorized(nn.Module):
         """(B, p, d) embeddings to (B, C) logits."""
         n_rows, n_columns, size = embedded.shape
         # With rows innermost, every product in a layer runs over contiguous memory.
-        first = embedded.permute(1, 2, 0).reshape(n_columns, size * n_rows)
-        maps, pooled = first, []
-        *inner, last = self.filters
-        for filters in inner:
-            maps = _Layer.apply(filters, maps, first)  # type: ignore[no-untyped-call]
-            pooled.append(maps.view(len(maps), size, n_rows).sum(dim=1).T)
-        # The last layer is only ever pooled, so sum over d before its filters, not after.
-        by_row = maps.view(len(maps), size, n_rows).permute(2, 0, 1).contiguous()
-        products = torch.bmm(by_row, embedded.transpose(1, 2))
-        pooled.append(products.flatten(1) @ last.flatten(1).T)
-        logits: Tensor = self.output(torch.cat(pooled, dim=1))
-        return logits
+        first = embedded.flatten(1).T.contiguous().view(n_columns, size * n_rows)
+        maps, logits = first, self.output.bias[:, None]
+        readers = self.output.weight.split([len(filters) for filters in self.filters], dim=1)
+        for depth, (filters, reader) in enumerate(zip(self.filters, readers, strict=True), 1):
+            # Only the output reads the last layer, so with few classes it makes one map a class.
+            folds = depth == len(readers) and len(reader) < len(filters)
+            maps = _layer(torch.tensordot(reader, filters, 1) if folds else filters, maps, first)
+            pooled = maps.view(len(maps), size, n_rows).sum(dim=1)
+            logits = logits + (pooled if folds else reader @ pooled)
+        return logits.T
+
+
+def _layer(filters: Tensor, maps: Tensor, first: Tensor) -> Tensor:
+    """The product is symmetric. Its cost follows the second factor, so that is the smaller."""
+    if len(maps) < len(first):
+        filters, maps, first = filters.transpose(1, 2), first, maps
+    return cast(Tensor, _Layer.apply(filters, maps, first))  # type: ignore[no-untyped-call]
 
 
 class _Layer(torch.autograd.Function):

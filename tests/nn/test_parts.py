@@ -115,8 +115,9 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert (Dropout(0.25).eval()(units) == units).all()
 
 
-def test_factorized_and_its_gradients_are_equation_4():
-    cin = Factorized(n_columns=4, sizes=SIZES, n_classes=3).double()
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_factorized_and_its_gradients_are_equation_4(n_classes):
+    cin = Factorized(n_columns=4, sizes=SIZES, n_classes=n_classes).double()
     embedded = torch.randn(5, 4, 3, dtype=torch.float64, requires_grad=True)
     expected = []
     for first in embedded:
