@@ -38,11 +38,15 @@ class Overlap:
     def beyond_chance(self) -> bool:
         """Whether more rows are equal than a fresh sample would give.
 
-        A fresh row repeats a learnt one about as often as a learnt row has a twin (Good-Turing),
-        and at most two rows have a twin for each one that is a repeat.
+        For so many distinct rows among those learnt, a fresh row is likeliest to repeat one if
+        all are equally common. That chance c solves c = 1 - exp(-c * rows / distinct).
         """
-        repeats = 1 - self._distinct / max(self.n_learnt, self._distinct, 1)
-        chance = min(2 * repeats, 1.0) if self._distinct else 1.0
+        from scipy.special import lambertw
+
+        if not self._distinct:
+            return False
+        copies = max(self.n_learnt / self._distinct, 1.0001)
+        chance = 1 + float(lambertw(-copies * math.exp(-copies)).real) / copies
         noise = math.sqrt(chance * (1 - chance) / max(self.checked, 1))
         return self.share > chance + 3 * noise + _NEGLIGIBLE
 

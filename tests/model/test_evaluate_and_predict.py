@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 from sklearn import metrics as oracle
 
-from kgml.data.columns import spelling
+from kgml.data.columns import Numeric, spelling
+from kgml.data.fingerprints import RowSet, fingerprints
+from kgml.data.schema import Schema
 from kgml.data.table import Table
 from kgml.errors import KgmlError
 from kgml.model import scores
 from kgml.model.evaluation import evaluate, subgroups
 from kgml.model.fitting import train
+from kgml.model.overlap import Overlap
 from kgml.model.prediction import predict
 from kgml.model.settings import Settings
 
@@ -92,6 +95,20 @@ def test_rows_that_are_equal_by_chance_raise_no_alarm(make_loans, caplog):
     assert "used in training" not in caplog.text
     evaluate(model, rows)
     assert "All of the rows" in caplog.text
+
+
+@pytest.mark.parametrize("tail", ["even", "heavy"])
+def test_overlap_is_told_from_chance_where_most_rows_repeat(tail):
+    rng = np.random.default_rng(0)
+    even = rng.integers(6000, size=25_000)
+    drawn = even if tail == "even" else np.where(even < 4200, 0, np.arange(25_000))
+    learnt, fresh = pd.DataFrame({"x": drawn[:20_000]}), pd.DataFrame({"x": drawn[20_000:]})
+    schema = Schema((Numeric("x", ()),))
+    for rows, wanted in ((fresh, False), (learnt.head(5000), True)):
+        overlap = Overlap(schema, RowSet().plus(fingerprints(schema, learnt)), len(learnt))
+        overlap.add(rows)
+        assert overlap.share > 0.65
+        assert overlap.beyond_chance == wanted
 
 
 def test_labels_that_nearly_match_are_matched_with_a_note(model, fresh, caplog):
