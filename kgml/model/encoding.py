@@ -131,7 +131,7 @@ class EncodedMix:
             return frame.index.isin(source.sample.index) * weights * self._mix.count_scales[name]
         if network is None or self._own_bin or source.source.generated:
             return np.zeros(len(frame))
-        then = np.full(len(frame), network.mean_weight)
+        then: Floats = np.full(len(frame), network.mean_weight)
         if network.mean_weight != 1 and source.roles.weight in frame:
             then = row_weights(frame, source.roles.weight)
         return network.was_counted(frame) * then
