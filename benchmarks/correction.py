@@ -35,6 +35,7 @@ from kgml.correction.procedure import Fitted, cross_fit, fit_correction
 from kgml.correction.stages import combined
 from kgml.correction.verdict import Movement, judge
 from kgml.data.roles import Roles
+from kgml.data.writing import write_table
 from kgml.knowledge.learning import learn
 from kgml.model.fitting import train
 from kgml.model.model import Model
@@ -150,7 +151,9 @@ def mixes(bench: Bench) -> dict[str, float]:
 
 def trees(bench: Bench) -> dict[str, float]:
     case = bench.case
-    table = pd.concat(bench.population().table(), ignore_index=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_table(bench.population().table(), Path(scratch, "corrected.parquet"))
+        table = pd.read_parquet(Path(scratch, "corrected.parquet"))
     features = table.columns.drop([case.target, "weight", "source"])
 
     def inputs(rows: pd.DataFrame) -> pd.DataFrame:

@@ -70,6 +70,10 @@ def read_reference(
     """`frame` is a sample of `table`. What the user should know goes to `notes`."""
     target = layout.target.name
     features = [name for name in layout.known if name != target]
+    # A column that was left empty was not recorded; it does not say that everyone lacks a value.
+    frame = frame.drop(
+        columns=[n for n in features if n in frame.columns and frame[n].isna().all()]
+    )
     names = tuple(name for name in features if name in frame.columns)
     gaps = frame[target].isna() if target in frame.columns else pd.Series(True, frame.index)
     if not names and gaps.all():

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kgml.correction.diagnosis import Diagnosis
@@ -59,7 +60,10 @@ class Correction:
 
     def table(self) -> pd.DataFrame:
         """Real and generated rows that, with their `weight`, stand for the population."""
-        return pd.concat(self.population.table(), ignore_index=True)
+        rows = pd.concat(self.population.table(), ignore_index=True)
+        for name in rows.select_dtypes("string").columns:  # scikit-learn refuses pd.NA in text
+            rows[name] = pd.Series(rows[name].to_numpy(object, na_value=np.nan))
+        return rows
 
     def to_json(self) -> dict[str, Any]:
         measurement = self.verdict.to_json()

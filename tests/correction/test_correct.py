@@ -139,6 +139,19 @@ def test_a_row_is_scored_the_same_alone_as_among_others(labelled, people):
     assert np.allclose(alone, labelled.model.predict_proba(odd)[:4], atol=1e-4)
 
 
+def test_the_docs_trees_learn_the_populations_rate_from_the_corrected_table(
+    few_defaults, audit, people, monkeypatch
+):
+    gappy = few_defaults.assign(owner=few_defaults.owner.where(few_defaults.age > 20))
+    table = run(gappy, reference=audit, test=people.head(100)).table()
+    monkeypatch.setattr(pd, "read_parquet", lambda path: table)
+    page = (Path(__file__).parents[2] / "docs" / "correction.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    chances = names["trees"].predict_proba(people[names["rows"].columns])[:, 1]
+    assert (gappy.default == "yes").mean() < 0.1
+    assert chances.mean() == pytest.approx(people.chance.mean(), abs=0.06)
+
+
 def test_thirty_rows_do_little_harm_and_say_what_they_could_not_see(loans, audit, people):
     result = run(loans, reference=audit.head(30))
     verdict = result.verdict

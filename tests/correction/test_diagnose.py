@@ -180,6 +180,11 @@ def test_tables_that_are_spelt_differently_line_up(loans, audit):
     assert "The label 'yes.' in the reference is read as 'yes'." in found.notes
 
 
+def test_an_empty_column_of_the_reference_counts_as_not_recorded(loans, audit):
+    diagnosis = diagnose(loans, target="default", reference=audit.assign(city=None))
+    assert not diagnosis.biased and "lacks 'city'" in diagnosis.notes[0]
+
+
 def test_levels_with_nothing_in_common_get_a_note(loans, audit):
     other = audit.assign(owner=audit.owner.str[0])
     assert "spell them alike" in diagnose(loans, target="default", reference=other).notes[0]
