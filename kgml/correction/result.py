@@ -61,7 +61,8 @@ class Correction:
     def table(self) -> pd.DataFrame:
         """Real and generated rows that, with their `weight`, stand for the population."""
         rows = pd.concat(self.population.table(), ignore_index=True)
-        for name in rows.select_dtypes("string").columns:  # scikit-learn refuses pd.NA in text
+        # scikit-learn refuses pd.NA in text, and takes NaN.
+        for name in [n for n in rows.columns if isinstance(rows[n].dtype, pd.StringDtype)]:
             rows[name] = pd.Series(rows[name].to_numpy(object, na_value=np.nan))
         return rows
 
