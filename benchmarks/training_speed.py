@@ -9,9 +9,8 @@ import contextlib
 import io
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -34,66 +33,75 @@ PATIENCE = 2
 
 @dataclass
 class Run:
-    rows_per_second: float  # over a whole epoch, its pass over the validation rows included
-    seconds: list[float]  # since the start, at the end of each epoch
-    losses: list[float]
+    """An epoch's time includes its pass over the validation rows, and the first one's the setup."""
+
+    seconds: list[float] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+
+    @property
+    def stalled(self) -> bool:
+        return bool(self.losses) and len(self.losses) - 1 - np.argmin(self.losses) >= PATIENCE
+
+    def seconds_to(self, loss: float) -> float:
+        times = zip(np.cumsum(self.seconds), self.losses, strict=True)
+        return next((seconds for seconds, reached in times if reached <= loss), np.inf)
 
 
-def run_wbdf(rows, validation, target, settings) -> Run:
-    """The clock includes bins, the BIN's structure, encoding, validation and the gate."""
-    start, seconds = time.perf_counter(), []
-    model = train(
-        rows,
-        target,
-        validation=validation,
-        settings=settings,
-        on_epoch=lambda _: seconds.append(time.perf_counter() - start),
-    )
-    losses = [epoch["validation_loss"] for epoch in model.history]
-    return Run(len(rows) / np.median(np.diff(seconds)), seconds, losses)
-
-
-def run_xdeepfm(rows, validation, target) -> Run:
+class Peer:
     """Each column is one field, in kgml's bins. Its clock leaves the binning out."""
-    schema = train(rows, target, settings=Settings(architecture="lr", epochs=1)).schema
-    fields = [
-        SparseFeat(name, schema[name].n_states + 1, SIZES.embedding) for name in schema.features
-    ]
 
-    def encoded(table):
-        features = {name: schema[name].encode(table[name]) + 1 for name in schema.features}
-        return features, schema.target_column.encode(table[target]).astype(np.float32)
+    def __init__(self, rows, validation, target):
+        schema = train(rows, target, settings=Settings(architecture="lr", epochs=1)).schema
+        names = schema.features
+        fields = [SparseFeat(name, schema[name].n_states + 1, SIZES.embedding) for name in names]
 
-    (x, y), (held_x, held_y) = encoded(rows), encoded(validation)
-    start, seconds, losses = time.perf_counter(), [], []
-    model = xDeepFM(fields, fields, SIZES.hidden, SIZES.cin, cin_split_half=False)
-    model.compile("adam", "binary_crossentropy")
-    while not losses or len(losses) - 1 - np.argmin(losses) < PATIENCE:
+        def encoded(table):
+            features = {name: schema[name].encode(table[name]) + 1 for name in names}
+            return features, schema.target_column.encode(table[target]).astype(np.float32)
+
+        self.rows, self.held_out, self.run = encoded(rows), encoded(validation), Run()
+        self.model = xDeepFM(fields, fields, SIZES.hidden, SIZES.cin, cin_split_half=False)
+        self.model.compile("adam", "binary_crossentropy")
+
+    def epoch(self) -> None:
+        start, (x, y) = time.perf_counter(), self.held_out
         with contextlib.redirect_stdout(io.StringIO()):
-            model.fit(x, y, batch_size=SIZES.batch_size, verbose=0)
-        losses.append(log_loss(held_y, model.predict(held_x, SIZES.batch_size)))
-        seconds.append(time.perf_counter() - start)
-    return Run(len(rows) / np.median(np.diff(seconds)), seconds, losses)
+            self.model.fit(*self.rows, batch_size=SIZES.batch_size, verbose=0)
+        self.run.losses.append(log_loss(y, self.model.predict(x, SIZES.batch_size)))
+        self.run.seconds.append(time.perf_counter() - start)
+
+
+def run_wbdf(rows, validation, target, settings, between_epochs=lambda: None) -> Run:
+    """The clock includes bins, the BIN's structure, encoding, validation and the gate."""
+    run, start = Run(), time.perf_counter()
+
+    def record(epoch):
+        nonlocal start
+        run.seconds.append(time.perf_counter() - start)
+        run.losses.append(epoch["validation_loss"])
+        between_epochs()
+        start = time.perf_counter()
+
+    train(rows, target, validation=validation, settings=settings, on_epoch=record)
+    return run
 
 
 def compare(name: str, table: pd.DataFrame, target: str) -> None:
+    """The two take turns by epoch, so that a busy spell of the machine slows both."""
     table = table.sample(frac=1, random_state=0)
     rows, validation = table[len(table) // 10 :], table[: len(table) // 10]
-    peer = run_xdeepfm(rows, validation, target)
-    best = min(peer.losses)
-    peer_seconds = peer.seconds[peer.losses.index(best)]
-    print(
-        f"| {name} | xDeepFM | {peer.rows_per_second:,.0f} | | {best:.4f} | {peer_seconds:.1f} | |"
-    )
-    for label, half in [("WBDF", World(torch.device("cpu")).half), ("WBDF, float32 only", False)]:
-        with mock.patch.object(World, "half", half):
-            ours = run_wbdf(rows, validation, target, replace(SIZES, patience=PATIENCE))
-        reached = (s for s, loss in zip(ours.seconds, ours.losses, strict=True) if loss <= best)
-        seconds = next(reached, np.inf)
+    peer = Peer(rows, validation, target)
+    ours = run_wbdf(rows, validation, target, replace(SIZES, patience=PATIENCE), peer.epoch)
+    while not peer.run.stalled:
+        peer.epoch()
+    goal, turns = min(peer.run.losses), len(ours.seconds)
+    speeds, times = [], []
+    for label, run in [("xDeepFM", peer.run), ("WBDF", ours)]:
+        speeds.append(len(rows) / np.median(run.seconds[1:turns]))
+        times.append(run.seconds_to(goal))
         print(
-            f"| {name} | {label} | {ours.rows_per_second:,.0f} "
-            f"| {ours.rows_per_second / peer.rows_per_second:.2f} | {min(ours.losses):.4f} "
-            f"| {seconds:.1f} | {seconds / peer_seconds:.2f} |",
+            f"| {name} | {label} | {speeds[-1]:,.0f} | {speeds[-1] / speeds[0]:.2f} "
+            f"| {min(run.losses):.4f} | {times[-1]:.1f} | {times[-1] / times[0]:.2f} |",
             flush=True,
         )
 
@@ -105,8 +113,9 @@ def vocabulary_growth() -> None:
         rows, rng = click_rows(60_000, 0), np.random.default_rng(0)
         for name in rows.filter(like="C"):
             rows[name] = "x" + pd.Series(rng.permutation(len(rows)) % levels).astype(str)
-        run = run_wbdf(rows, rows[:512], "click", replace(SIZES, epochs=3, patience=0))
-        milliseconds[levels] = 1000 * SIZES.batch_size / run.rows_per_second
+        rows, validation = rows[512:], rows[:512]
+        run = run_wbdf(rows, validation, "click", replace(SIZES, epochs=4, patience=0))
+        milliseconds[levels] = 1000 * SIZES.batch_size * np.median(run.seconds[1:]) / len(rows)
     small, large = milliseconds.values()
     print(f"\nA step: {small:.1f} ms at 100 levels, {large:.1f} at 10,000: {large / small:.2f}x")
 
@@ -115,7 +124,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adult", help="the Adult table, as Parquet")
     parser.add_argument("--click-rows", type=int, default=200_000)
+    parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     arguments = parser.parse_args()
+    if arguments.float32:
+        World.half = False
     print(f"{torch.get_num_threads()} threads\n")
     print("| Data | Model | Rows/s | Ratio | Best loss | Seconds to xDeepFM's best | Ratio |")
     print("| --- | --- | --- | --- | --- | --- | --- |")

@@ -12,6 +12,7 @@ from kgml.nn.net import Net
 _MOMENTUM = 0.9
 _DECAY = 0.05
 _MAX_MUON_ENTRIES = 2**20  # past this, evening out a matrix would be most of a step
+_MAX_STACKED_SIDE = 128  # up to here, calls cost more than their arithmetic
 
 
 class SparseAdagrad:
@@ -29,45 +30,56 @@ class SparseAdagrad:
     def step(self, scale: float) -> None:
         assert self.table.grad is not None
         rows, values = self.table.grad._indices()[0], self.table.grad._values()
-        self.squares.index_add_(0, rows, values.square().sum(dim=1))
-        steps = (
-            values * self.squares.index_select(0, rows).rsqrt_().mul_(-self.rate * scale)[:, None]
-        )
+        self.squares.scatter_add_(0, rows, values.square().sum(dim=1))
+        rates = self.squares.index_select(0, rows).rsqrt_().mul_(-self.rate * scale)
+        steps = values * rates[:, None]
         if values.shape[1] == 1:
-            self.table.view(-1).index_add_(0, rows, steps.view(-1))
+            self.table.view(-1).scatter_add_(0, rows, steps.view(-1))
         else:
-            self.table.add_(
-                torch.sparse_coo_tensor(rows[None], steps, self.table.shape, check_invariants=False)
-            )
+            self.table.index_add_(0, rows, steps)
 
 
 class Muon:
     """Momentum whose singular values are evened out (Jordan et al., 2024), for hidden layers.
 
-    torch.optim.Muon always works in bfloat16, which is very slow on most CPUs.
+    torch.optim.Muon always works in bfloat16, which is very slow on most CPUs. `matrices` go
+    through as one stack, padded with zeros, which stay zero and change nothing.
     """
 
-    def __init__(self, matrix: Tensor, *, rate: float, half: bool) -> None:
-        self.matrix, self.rate = matrix, rate
+    def __init__(self, matrices: list[Tensor], *, rate: float, half: bool) -> None:
+        self.matrices, self.rate = matrices, rate
         self.dtype = torch.bfloat16 if half else torch.float32
-        self.momentum = torch.zeros_like(matrix)
+        shape = [max(matrix.shape[axis] for matrix in matrices) for axis in (0, 1)]
+        self.momentum = matrices[0].new_zeros(len(matrices), *shape)
         self.state = [self.momentum]
+        self._gradients = torch.zeros_like(self.momentum)
+        self._slots = [self._gradients[i, : len(m), : m.shape[1]] for i, m in enumerate(matrices)]
 
     def step(self, scale: float) -> None:
-        matrix, rate = self.matrix, self.rate * scale
-        assert matrix.grad is not None
-        self.momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
-        update = matrix.grad.lerp_(self.momentum, _MOMENTUM)
-        update = update.div_(update.norm().clamp(min=1e-7)).to(self.dtype)
-        tall = matrix.shape[0] > matrix.shape[1]
-        update = update.T if tall else update
-        for _ in range(4):  # Newton-Schulz iterations
-            gram = update @ update.T
-            polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-            update = torch.addmm(update, polynomial, update, beta=3.4445)
-        # The factor gives a step the size of Adam's, so that both share a learning rate.
-        size = 0.2 * max(matrix.shape) ** 0.5
-        matrix.mul_(1 - rate * _DECAY).add_(update.T if tall else update, alpha=-rate * size)
+        for slot, matrix in zip(self._slots, self.matrices, strict=True):
+            assert matrix.grad is not None
+            slot.copy_(matrix.grad)
+        self.momentum.lerp_(self._gradients, 1 - _MOMENTUM)
+        update = self._gradients.lerp_(self.momentum, _MOMENTUM)
+        update.div_(torch.linalg.matrix_norm(update, keepdim=True).clamp(min=1e-7))
+        update.copy_(_evened_out(update.to(self.dtype).squeeze(0)))
+        rate = self.rate * scale
+        for slot, matrix in zip(self._slots, self.matrices, strict=True):
+            # The factor gives a step the size of Adam's, so that both share a learning rate.
+            size = 0.2 * max(matrix.shape) ** 0.5
+            matrix.mul_(1 - rate * _DECAY).add_(slot, alpha=-rate * size)
+
+
+def _evened_out(update: Tensor) -> Tensor:
+    """Newton-Schulz iterations on a matrix, or on a stack of them."""
+    if update.shape[-2] > update.shape[-1]:
+        return _evened_out(update.mT).mT
+    add_product = torch.addmm if update.ndim == 2 else torch.baddbmm
+    for _ in range(4):
+        gram = update @ update.mT
+        polynomial = add_product(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        update = add_product(update, polynomial, update, beta=3.4445)
+    return update
 
 
 class AdamW:
@@ -104,6 +116,7 @@ class Optimizer:
         self._rules: list[SparseAdagrad | Muon | AdamW] = []
         rate = schedule.learning_rate
         by_rate_and_decay: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        stacks: dict[str, list[Tensor]] = defaultdict(list)
         for path, weights in net.named_parameters():
             if not weights.requires_grad:
                 continue
@@ -118,9 +131,10 @@ class Optimizer:
             elif ".broad." in path:
                 by_rate_and_decay[0.3 * rate, _DECAY].append(weights)
             elif ".hidden." in path and weights.ndim == 2 and weights.numel() <= _MAX_MUON_ENTRIES:
-                self._rules.append(Muon(weights, rate=rate, half=half))
+                stacks["small" if max(weights.shape) <= _MAX_STACKED_SIDE else path].append(weights)
             else:
                 by_rate_and_decay[rate, _DECAY * (weights.ndim > 1)].append(weights)
+        self._rules += [Muon(matrices, rate=rate, half=half) for matrices in stacks.values()]
         self._rules += [AdamW(w, rate=r, decay=d) for (r, d), w in by_rate_and_decay.items()]
 
     @torch.no_grad()

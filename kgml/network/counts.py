@@ -75,7 +75,7 @@ class Level:
 def sum_levels(counts: Counts, sizes: Sequence[int], n_states: int) -> tuple[Trie, list[Level]]:
     """The contexts of parents with these `sizes`, and the counts under 0, 1, 2, ... of them."""
     parents, states = counts.cells[:, :-1], counts.cells[:, -1]
-    trie = Trie(parents, sizes)
+    trie, walked = Trie.of(parents, sizes)
 
     def summed(numbers: Ints, length: int) -> Floats:
         sums: Floats = np.zeros(length + 1)
@@ -83,9 +83,7 @@ def sum_levels(counts: Counts, sizes: Sequence[int], n_states: int) -> tuple[Tri
         return sums
 
     levels = []
-    for found, n_contexts in zip(trie.walk(list(parents.T)), trie.n_combinations, strict=True):
-        contexts = np.broadcast_to(found, states.shape) if len(states) else states
-        cells = Pairs(contexts, n_contexts, states, n_states)
-        weights = summed(cells.find(contexts, states), len(cells))
-        levels.append(Level(cells, weights, summed(contexts, n_contexts)))
+    for contexts, n_contexts in zip(walked, trie.n_combinations, strict=True):
+        cells, numbers = Pairs.of(contexts, n_contexts, states, n_states)
+        levels.append(Level(cells, summed(numbers, len(cells)), summed(contexts, n_contexts)))
     return trie, levels

@@ -1,6 +1,7 @@
 """Number the combinations of states that occur, at a cost that ignores those that do not."""
 
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,11 +28,12 @@ def _group(keys: Ints, span: int) -> tuple[Ints, Ints]:
     return slots.take(keys), examples
 
 
-def _distinct_sorted(keys: Ints, span: int) -> Ints:
-    if _fits_array(span, len(keys)):
-        return np.flatnonzero(np.bincount(keys))
-    keys = np.sort(keys)
-    return keys.compress(np.diff(keys, prepend=-1) != 0)
+def _ranked(keys: Ints, span: int) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's place among them."""
+    if not _fits_array(span, len(keys)):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
 
 
 def distinct(columns: Sequence[Ints | Bools], n_rows: int) -> tuple[Ints, Ints]:
@@ -54,29 +56,36 @@ def members(groups: Ints) -> list[Ints]:
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
 
 
+def _keys(prefixes: Ints, codes: Ints, width: int) -> Ints:
+    keys: Ints = np.multiply(prefixes, width, dtype=np.int64) + (width + 1) + codes
+    return keys
+
+
 class Pairs:
     """Numbers the (prefix, code) pairs that occur. A pair with -1 in it has the number -1."""
 
-    def __init__(self, prefixes: Ints, n_prefixes: int, codes: Ints, n_states: int) -> None:
-        self._width = n_states + 2  # room for -1, and for any code past the last
-        span = (n_prefixes + 1) * self._width
-        keys = self._keys(prefixes, codes)[(prefixes >= 0) & (codes >= 0)]
-        self._found = _distinct_sorted(keys, span)
+    def __init__(self, found: Ints, span: int, width: int) -> None:
+        self._found, self._width = found, width
         self._numbers = None
-        if _fits_array(span, len(self._found) // 2):
+        if _fits_array(span, len(found) // 2):
             self._numbers = np.full(span, -1, dtype=np.int32)
-            self._numbers[self._found] = np.arange(len(self._found))
+            self._numbers[found] = np.arange(len(found))
+
+    @classmethod
+    def of(cls, prefixes: Ints, n_prefixes: int, codes: Ints, n_states: int) -> tuple[Self, Ints]:
+        """The numbering, and the number of each pair that it was made from."""
+        width = n_states + 2  # room for -1, and for any code past the last
+        span, known = (n_prefixes + 1) * width, (prefixes >= 0) & (codes >= 0)
+        numbers = np.full(len(known), -1, dtype=np.int32)
+        found, numbers[known] = _ranked(_keys(prefixes, codes, width)[known], span)
+        return cls(found, span, width), numbers
 
     def __len__(self) -> int:
         return len(self._found)
 
-    def _keys(self, prefixes: Ints, codes: Ints) -> Ints:
-        keys: Ints = np.multiply(prefixes, self._width, dtype=np.int64) + (self._width + 1) + codes
-        return keys
-
     def find(self, prefixes: Ints, codes: Ints) -> Ints:
         """The number of each pair, or -1 if it did not occur. The arguments broadcast."""
-        keys = self._keys(prefixes, np.minimum(codes, self._width - 2))
+        keys = _keys(prefixes, np.minimum(codes, self._width - 2), self._width)
         if self._numbers is not None:
             return self._numbers.take(keys)
         # A hash table would take five times the memory. In order, the search stays in the cache.
@@ -96,17 +105,22 @@ class Pairs:
 
 
 class Trie:
-    """Numbers the combinations of the first 0, 1, 2, ... columns that occur in `rows`."""
+    """Numbers the combinations of the first 0, 1, 2, ... columns that occur in some rows."""
 
-    def __init__(self, rows: Ints, sizes: Sequence[int]) -> None:
-        self._steps: list[Pairs] = []
-        self.n_combinations = [1]
-        numbers: Ints = np.zeros(len(rows), dtype=np.intp)
+    def __init__(self, steps: Sequence[Pairs]) -> None:
+        self._steps = steps
+        self.n_combinations = [1, *map(len, steps)]
+
+    @classmethod
+    def of(cls, rows: Ints, sizes: Sequence[int]) -> tuple[Self, list[Ints]]:
+        """The numbering, and the numbers of `rows` at each depth."""
+        steps: list[Pairs] = []
+        walked: list[Ints] = [np.zeros(len(rows), dtype=np.intp)]
         for codes, size in zip(rows.T, sizes, strict=True):
-            step = Pairs(numbers, self.n_combinations[-1], codes, size)
-            numbers = step.find(numbers, codes)
-            self._steps.append(step)
-            self.n_combinations.append(len(step))
+            step, numbers = Pairs.of(walked[-1], len(steps[-1]) if steps else 1, codes, size)
+            steps.append(step)
+            walked.append(numbers)
+        return cls(steps), walked
 
     def walk(self, columns: Sequence[Ints]) -> Iterator[Ints]:
         """The number at each depth, from 0 up; -1 from where a row leaves those that occurred."""

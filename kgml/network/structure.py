@@ -144,7 +144,8 @@ def _pair_counts(
 def _entropy(counts: Ints) -> tuple[float, int]:
     """The entropy, up to a constant, and the number of cells seen."""
     seen = counts[counts > 0]
-    return -float(seen @ np.log(seen) / seen.sum()), len(seen)
+    # Not `@`: on long vectors it wakes BLAS threads, which then spin on the other cores.
+    return -float((seen * np.log(seen)).sum() / seen.sum()), len(seen)
 
 
 def learn_graph(

@@ -39,10 +39,9 @@ class StatedRows:
         for rows in members(distinct(list(named.T), len(named))[0]):
             parents = np.flatnonzero(named[rows[0]])
             contexts = self.contexts[rows][:, parents]
-            trie = Trie(contexts, (contexts.max(axis=0) + 1).tolist())
-            *_, numbers = trie.walk(list(contexts.T))
+            trie, walked = Trie.of(contexts, (contexts.max(axis=0) + 1).tolist())
             first = np.full(len(rows) + 1, len(named))
-            np.minimum.at(first, np.broadcast_to(numbers, rows.shape), rows)
+            np.minimum.at(first, walked[-1], rows)
             indexes.append((parents, trie, first))
         return indexes
 

@@ -1,16 +1,20 @@
 """The factorized part: the compressed interaction network (CIN) of Lian et al. (2018), Eq. 4."""
 
 from itertools import pairwise
-from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from kgml.nn.batch import Batch, Sizes
+from kgml.nn.bilinear import bilinear
 
 
 class Factorized(nn.Module):
-    """Layer k computes x^k[h] = sum over i and j of F^k[h, i, j] (x^(k-1)[i] * x^0[j])."""
+    """Layer k computes x^k[h] = sum over i and j of F^k[h, i, j] (x^(k-1)[i] * x^0[j]).
+
+    Inside, a map is N = d * B numbers with rows innermost, so products run over contiguous memory.
+    """
 
     reads_embeddings = True
 
@@ -21,53 +25,52 @@ class Factorized(nn.Module):
             for before, after in pairwise((n_columns, *sizes.cin))
         )
         self.output = nn.Linear(sum(sizes.cin), n_classes)
+        self._is_narrow = len(sizes.cin) == 3 and n_columns <= sizes.cin[0] and n_classes <= 5
 
     def forward(self, batch: Batch, embedded: Tensor) -> Tensor:
-        """(B, p, d) embeddings to (B, C) logits."""
-        n_rows, n_columns, size = embedded.shape
-        # With rows innermost, every product in a layer runs over contiguous memory.
+        """(B, p, d) embeddings to (B, C) logits, which sum to 0 before the bias."""
+        (n_rows, n_columns, size), device = embedded.shape, embedded.device.type
+        if torch.is_autocast_enabled(device):
+            embedded = embedded.to(torch.get_autocast_dtype(device))
         first = embedded.flatten(1).T.contiguous().view(n_columns, size * n_rows)
-        maps, logits = first, self.output.bias[:, None]
-        readers = self.output.weight.split([len(filters) for filters in self.filters], dim=1)
-        for depth, (filters, reader) in enumerate(zip(self.filters, readers, strict=True), 1):
-            # Only the output reads the last layer, so with few classes it makes one map a class.
-            folds = depth == len(readers) and len(reader) < len(filters)
-            maps = _layer(torch.tensordot(reader, filters, 1) if folds else filters, maps, first)
-            pooled = maps.view(len(maps), size, n_rows).sum(dim=1)
-            logits = logits + (pooled if folds else reader @ pooled)
-        return logits.T
+        # Only differences between classes matter, so the first class needs no maps of its own.
+        reader = self.output.weight[1:] - self.output.weight[:1]
+        order = self._from_both_ends if self._is_narrow else self._layer_by_layer
+        with torch.autocast(device, enabled=False):  # small products are quicker in float32
+            logits = pad(order(first, reader, size), (0, 0, 1, 0))
+        return (logits - logits.mean(dim=0)).T + self.output.bias
+
+    def _layer_by_layer(self, first: Tensor, reader: Tensor, size: int) -> Tensor:
+        """(C - 1, B). Only `reader` reads the last layer, so that needs at most a map a class."""
+        *layers, last = self.filters
+        if len(reader) < len(last):
+            earlier, of_last = reader.split([reader.shape[1] - len(last), len(last)], dim=1)
+            last = torch.tensordot(of_last, last, 1)
+            reader = torch.cat([earlier, torch.eye(len(last)).to(reader)], dim=1)
+        maps, pooled = first, []
+        for filters in (*layers, last):
+            maps = bilinear(filters, maps, first)
+            pooled.append(_pooled(maps, size))
+        return reader @ torch.cat(pooled).to(reader.dtype)
+
+    def _from_both_ends(self, first: Tensor, reader: Tensor, size: int) -> Tensor:
+        """(C - 1, B). The same for three layers, in half the time where columns are few.
+
+        The output is linear in x^1. Worked back from `reader`, the weights on x^1 are quadratic
+        in x^0, as x^1 is, so one layer gives both. A row of ones carries their lower terms.
+        """
+        one, two, three = self.filters
+        read_one, read_two, read_three = reader.split([len(one), len(two), len(three)], dim=1)
+        on_two = torch.cat([torch.tensordot(read_three, three, 1), read_two[..., None]], dim=2)
+        on_one = on_two.mT[:, None] @ two.transpose(0, 1)  # (C - 1, H, p + 1, p)
+        on_one = torch.cat([on_one, pad(read_one[..., None, None], (0, 0, len(first), 0))], dim=3)
+        filters = torch.cat([pad(one, (0, 1, 0, 1))[None], on_one])
+        first = pad(first, (0, 0, 0, 1), value=1.0)
+        both = bilinear(filters.flatten(0, 1), first, first).unflatten(0, filters.shape[:2])
+        maps, weights = both.split([1, len(on_one)])
+        return _pooled((maps * weights).sum(dim=1), size).to(one.dtype)
 
 
-def _layer(filters: Tensor, maps: Tensor, first: Tensor) -> Tensor:
-    """The product is symmetric. Its cost follows the second factor, so that is the smaller."""
-    if len(maps) < len(first):
-        filters, maps, first = filters.transpose(1, 2), first, maps
-    return cast(Tensor, _Layer.apply(filters, maps, first))  # type: ignore[no-untyped-call]
-
-
-class _Layer(torch.autograd.Function):
-    """Filters (H, I, p), maps (I, N) and first (p, N) to maps (H, N).
-
-    Autograd would fill five tensors of H * p * N numbers, where this fills two, in half the time.
-    """
-
-    @staticmethod
-    def forward(context: Any, filters: Tensor, maps: Tensor, first: Tensor) -> Tensor:
-        flat, first = filters.transpose(1, 2).flatten(0, 1), first.contiguous()
-        product = flat @ maps  # in bfloat16 under autocast
-        mixed = product.to(first.dtype).view(len(filters), *first.shape)
-        context.save_for_backward(flat.to(product.dtype), maps.to(product.dtype), first, mixed)
-        summed = first.new_zeros(len(filters), first.shape[1])
-        for term, column in zip(mixed.unbind(1), first, strict=True):
-            summed.addcmul_(term, column)
-        return summed
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        flat, maps, first, mixed = context.saved_tensors
-        upstream, of_first = gradients[0].contiguous(), torch.zeros_like(first)
-        for term, row in zip(mixed, upstream, strict=True):
-            of_first.addcmul_(term, row)
-        of_mixed = (upstream[:, None] * first).flatten(0, 1).to(flat.dtype)
-        of_filters = (of_mixed @ maps.T).view(len(mixed), len(first), -1).transpose(1, 2)
-        return of_filters.to(first.dtype), (flat.T @ of_mixed).to(first.dtype), of_first
+def _pooled(maps: Tensor, size: int) -> Tensor:
+    """(H, N) to (H, B)."""
+    return maps.unflatten(1, (size, maps.shape[1] // size)).sum(dim=1)

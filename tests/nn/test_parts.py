@@ -1,5 +1,6 @@
 """Each part of WBDF against a literal loop over its equation."""
 
+from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -115,9 +116,11 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert (Dropout(0.25).eval()(units) == units).all()
 
 
-@pytest.mark.parametrize("n_classes", [2, 5])
-def test_factorized_and_its_gradients_are_equation_4(n_classes):
-    cin = Factorized(n_columns=4, sizes=SIZES, n_classes=n_classes).double()
+@pytest.mark.parametrize("n_classes", [2, 4, 6])
+@pytest.mark.parametrize("layers", [(3, 2, 4), (5, 2, 3), (6, 3), (3,)])
+def test_factorized_and_its_gradients_are_equation_4(n_classes, layers):
+    """The sizes reach each order in which the products can be taken."""
+    cin = Factorized(n_columns=4, sizes=replace(SIZES, cin=layers), n_classes=n_classes).double()
     embedded = torch.randn(5, 4, 3, dtype=torch.float64, requires_grad=True)
     expected = []
     for first in embedded:
@@ -127,7 +130,7 @@ def test_factorized_and_its_gradients_are_equation_4(n_classes):
             maps = [sum(f[i, j] * maps[i] * first[j] for i, j in pairs) for f in filters]
             pooled += [each.sum() for each in maps]
         expected.append(cin.output.weight @ torch.stack(pooled) + cin.output.bias)
-    found, expected = cin(None, embedded), torch.stack(expected)
+    found, expected = cin(None, embedded).log_softmax(1), torch.stack(expected).log_softmax(1)
     assert_close(found, expected)
     inputs, upstream = [embedded, *cin.parameters()], torch.randn_like(found)
     assert_close(
