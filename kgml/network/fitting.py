@@ -16,6 +16,7 @@ from kgml.network.network import Network
 from kgml.network.smoothing import HeldOut, Strengths, choose_for_classifying, choose_for_generating
 from kgml.network.structure import Constraints, Graph, Structure, learn_graph
 from kgml.network.tables import ProbabilityTable, States
+from kgml.threads import in_threads
 
 Chunks: TypeAlias = Callable[[], Iterable[tuple[pd.DataFrame, Floats | None]]]
 Purpose: TypeAlias = Literal["generate", "classify"]
@@ -65,7 +66,8 @@ def choose_shape(
 
     depths = {k: {node: depth(node, k) for node in graph} for k in tried}
     sizes = dict(zip(schema.names, schema.sizes, strict=True))
-    nodes = (HeldOut(node, parents, sizes, rows) for node, parents in graph.items())
+    cells = sum(map(len, rows.values()))
+    nodes = in_threads(lambda node: HeldOut(node, graph[node], sizes, rows), graph, cells=cells)
     if purpose == "classify":
         target = schema.target_column
         k, strengths = choose_for_classifying(nodes, depths, rows, target.name, target.n_states)

@@ -13,6 +13,7 @@ from kgml.errors import KgmlError
 from kgml.network.elimination import Factor, Plan, eliminate, log_sum, plan, product
 from kgml.network.keys import distinct, members
 from kgml.network.tables import BLOCK_CELLS, LeftOut, ProbabilityTable, States, Tables, grid
+from kgml.threads import in_threads
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +65,13 @@ class Posterior:
         }
         # Rows are scored once for each distinct case, which takes in what is left out of it.
         marks: list[Ints] = [] if own is None else [pd.factorize(own.weights)[0]]
-        for node in (self._target, *self._children[self._target]):
-            terms = self._terms(_Gap((), (node,)), states, own, marks)
+        nodes = (self._target, *self._children[self._target])
+        of_nodes = in_threads(
+            lambda node: self._terms(_Gap((), (node,)), states, own, marks),
+            nodes,
+            cells=n_rows * len(nodes),
+        )
+        for node, terms in zip(nodes, of_nodes, strict=True):
             for name in unknown.keys() & self._tables[node].family:
                 terms[unknown[name]] = 0
             logits += terms

@@ -41,7 +41,8 @@ class HeldOut:
             tried = _STRENGTHS if depth else np.array([BASE_STRENGTH])
             fits = (count + tried[:, None] * probs) / (total + tried[:, None])
             # One surprise is added, so that a rule with no exception yet is not taken as a law.
-            scores = np.log(fits) @ counts.weights + np.log(tried / (1 + tried)) * (depth > 0)
+            scores = np.log(tried / (1 + tried)) * (depth > 0)
+            scores += np.einsum("sr,r->s", np.log(fits), counts.weights)  # `@` wakes BLAS threads
             best = int(scores.argmax())
             probs = fits[best]
             strengths.append(float(tried[best]))

@@ -10,6 +10,7 @@ import numpy as np
 from kgml.data.arrays import Floats, Ints
 from kgml.network.graph import parents_first, with_ancestors
 from kgml.network.tables import States
+from kgml.threads import in_threads
 
 Structure: TypeAlias = Literal["nb", "tan", "kdb"]
 Edge: TypeAlias = tuple[str, str]  # parent, child
@@ -80,7 +81,7 @@ class Information:
         n_rows = len(next(iter(self._columns.values())).codes)
         self._nothing = _Column(np.zeros(n_rows, dtype=np.uint8), 1)
         self._labels = self._nothing if target is None else self._columns.pop(target)
-        self._rng = rng
+        self._seed = int(rng.integers(2**32))
 
     @property
     def features(self) -> list[str]:
@@ -89,32 +90,36 @@ class Information:
     def with_target(self) -> Floats:
         """(features,): I(feature; target)."""
         columns = [self._labels, *self._columns.values()]
-        return np.array(next(self._scores(columns, self._nothing)))
+        return np.array(next(self._scores(columns, self._nothing, 1)))
 
     def between_features(self) -> Floats:
         """(features, features): I(a; b | target)."""
         columns = list(self._columns.values())
         scores = np.zeros((len(columns), len(columns)))
-        for first, later in enumerate(self._scores(columns, self._labels)):
+        for first, later in enumerate(self._scores(columns, self._labels, len(columns))):
             scores[first, first + 1 :] = later
         return scores + scores.T
 
-    def _scores(self, columns: Sequence[_Column], given: _Column) -> Iterator[list[float]]:
-        """For each column a, I(a; b | given) with each later column b."""
+    def _scores(
+        self, columns: Sequence[_Column], given: _Column, n_first: int
+    ) -> Iterator[list[float]]:
+        """For each of the first columns a, I(a; b | given) with each later column b."""
         n_rows = len(given.codes)
         base, n_given = _entropy(given.counts())
         alone = [_entropy(given.joined(column).counts()) for column in columns]
 
+        twos = [_Column.joined(*columns[b : b + 2]) for b in range(0, len(columns) - 1, 2)]
+
         @cache
         def shuffle() -> Ints:
-            """A permutation within each state of `given`."""
+            """A permutation within each state of `given`: the same whichever thread asks first."""
+            lots = np.random.default_rng(self._seed).random(n_rows)
             order = np.empty(n_rows, dtype=np.intp)
-            order[np.argsort(given.codes)] = np.lexsort((self._rng.random(n_rows), given.codes))
+            order[np.argsort(given.codes)] = np.lexsort((lots, given.codes))
             return order
 
-        twos = [_Column.joined(*columns[b : b + 2]) for b in range(0, len(columns) - 1, 2)]
-        for a, column in enumerate(columns):
-            first, scores = given.joined(column), []
+        def with_later(a: int) -> list[float]:
+            first, scores = given.joined(columns[a]), []
             for b, counts in enumerate(_pair_counts(first, columns, twos, a + 1), a + 1):
                 freedom = (alone[a][1] - n_given) * (alone[b][1] - n_given) / n_given
                 if freedom < n_rows / 10:  # the chi-squared approximation holds
@@ -123,7 +128,9 @@ class Information:
                     shuffled = _Column(columns[b].codes[shuffle()], columns[b].size)
                     unrelated, _ = _entropy(first.joined(shuffled).counts())
                 scores.append(unrelated - _entropy(counts)[0])
-            yield scores
+            return scores
+
+        return in_threads(with_later, range(n_first), cells=n_rows * n_first)
 
 
 def _pair_counts(

@@ -26,7 +26,7 @@ class _FiltersFirst(torch.autograd.Function):
         if squares := left is right:
             filters = (filters + filters.mT) / 2
         flat = filters.permute(2, 0, 1).flatten(0, 1)
-        mixed = (flat @ left).unflatten(0, (len(right), len(filters)))
+        mixed = (flat @ left).view(len(right), len(filters), left.shape[1])
         context.save_for_backward(flat, left, right, None if squares else mixed)
         return (mixed.mul_(right[:, None]) if squares else mixed * right[:, None]).sum(dim=0)
 

@@ -73,4 +73,4 @@ class Factorized(nn.Module):
 
 def _pooled(maps: Tensor, size: int) -> Tensor:
     """(H, N) to (H, B)."""
-    return maps.unflatten(1, (size, maps.shape[1] // size)).sum(dim=1)
+    return maps.view(len(maps), size, maps.shape[1] // size).sum(dim=1)
