@@ -77,7 +77,7 @@ class Inputs:
         return Batch(
             codes=_tensor(np.delete(codes, target, axis=1) + 1, np.int32),
             positions=_tensor(self._positions(frame)),
-            bin_logits=_tensor(self._bin_logits(frame, counted)),
+            bin_logits=_tensor(self._bin_logits(frame, codes, counted)),
             bin_cells=_tensor(cells, np.int32),
             labels=_tensor(codes[:, target], np.int64),
             weights=_tensor(np.ones(n_rows) if weights is None else weights),
@@ -94,7 +94,7 @@ class Inputs:
             positions[:, place] = np.nan_to_num(position, nan=(len(knots) - 1) / 2)
         return positions
 
-    def _bin_logits(self, frame: pd.DataFrame, counted: Floats | None) -> Floats:
+    def _bin_logits(self, frame: pd.DataFrame, codes: Ints, counted: Floats | None) -> Floats:
         if self.network is None:
             return np.empty((len(frame), 0))
         n_classes = len(self.schema.classes)
@@ -102,7 +102,10 @@ class Inputs:
         logits = np.full((len(frame), n_classes), -np.log(n_classes))
         places = self.schema.target_column.encode(pd.Series(self.network.schema.classes))
         logits[:, places] = self.network.class_log_probs(
-            frame, counted=None if counted is None else counted > 0, weights=counted
+            frame,
+            counted=None if counted is None else counted > 0,
+            weights=counted,
+            codes=codes if self.network.schema is self.schema else None,
         )
         return logits.clip(min=_LEAST_LOGIT)
 

@@ -73,14 +73,16 @@ class Network:
         counted: Bools | None = None,
         weights: Floats | None = None,
         hidden: Collection[str] = (),
+        codes: Ints | None = None,
     ) -> Floats:
         """(rows, classes): log P(class | row), always finite.
 
         Absent columns, values with no state and `hidden` columns are summed out. The rows marked
         in `counted` are scored as if they had not been counted; `frame` then has the target, and
-        `weights` are those that the rows were counted with, if any.
+        `weights` are those that the rows were counted with, if any. Pass `codes` if
+        `schema.encode(frame)` is at hand.
         """
-        states = self._states(self.schema.encode(frame))
+        states = self._states(self.schema.encode(frame) if codes is None else codes)
         own = None
         if counted is not None and counted.any():
             row_weights = self.mean_weight if weights is None else weights
