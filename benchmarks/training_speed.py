@@ -123,7 +123,7 @@ def vocabulary_growth() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adult", help="the Adult table, as Parquet")
-    parser.add_argument("--click-rows", type=int, default=1_000_000)
+    parser.add_argument("--click-rows", type=int, default=200_000)
     parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     arguments = parser.parse_args()
     if arguments.float32:

@@ -150,8 +150,11 @@ def _conditions(column: Column) -> Iterator[Condition]:
     if isinstance(column, Numeric):
         numbers = codes <= len(column.cuts)
         for code, cut in enumerate(column.cuts):
-            yield Condition(column, codes <= code, f"{name} < {cut:.10g}")
-            yield Condition(column, numbers & (codes > code), f"{name} >= {cut:.10g}")
+            below, above = (
+                ("is 0", "is 1") if column.is_flag else (f"< {cut:.10g}", f">= {cut:.10g}")
+            )
+            yield Condition(column, codes <= code, f"{name} {below}")
+            yield Condition(column, numbers & (codes > code), f"{name} {above}")
         states = {column.n_states - 1: MISSING_STATE} if column.missing else {}
     else:
         states = dict(enumerate(column.states))

@@ -18,7 +18,9 @@ def compared_column(known: Column, biased: pd.Series, other: pd.Series) -> Colum
     """States from both tables' values. Labels play no part, so no test is flattered."""
     name, missing = known.name, bool(biased.isna().any() or other.isna().any())
     if isinstance(known, Numeric):
-        return Numeric(name, _cuts(_finite(biased), _finite(other)), missing=missing)
+        numbers = _finite(biased), _finite(other)
+        is_flag = all(np.isin(each, (0, 1)).all() for each in numbers)
+        return Numeric(name, _cuts(*numbers), (0.0, 1.0) if is_flag else (), missing=missing)
     counts = pd.concat([biased, other]).value_counts().sort_index()
     ranked = tuple(counts.sort_values(ascending=False, kind="stable").index)
     return Categorical(name, ranked[:_LEVELS], missing=missing, pooled=ranked[_LEVELS:][:1])

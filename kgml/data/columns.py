@@ -138,6 +138,10 @@ class Numeric:
     def n_states(self) -> int:
         return len(self.cuts) + 1 + self.missing
 
+    @property
+    def is_flag(self) -> bool:
+        return self.values == (0, 1) and len(self.cuts) == 1
+
     @cached_property
     def states(self) -> tuple[str, ...]:
         edges = (-np.inf, *self.cuts, np.inf)

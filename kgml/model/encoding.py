@@ -125,7 +125,10 @@ class EncodedMix:
     def _counted(
         self, name: str | None, source: OpenSource, frame: pd.DataFrame, weights: Floats
     ) -> Floats:
-        """The weight with which the BIN counted each row; 0 if it did not."""
+        """The weight with which the BIN counted each row; 0 if it did not.
+
+        Departure from the paper: with a row's own count in it, the BIN looks too good in training.
+        """
         network = self._inputs.network
         if self._own_bin and name is not None:
             return frame.index.isin(source.sample.index) * weights * self._mix.count_scales[name]

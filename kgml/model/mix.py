@@ -87,6 +87,7 @@ class Mix:
 
     @cached_property
     def shares(self) -> dict[str, float]:
+        """Departure from the paper: weighed by length, generated rows would drown the real ones."""
         total = sum(each.source.share for each in self.sources.values())
         return {name: each.source.share / total for name, each in self.sources.items()}
 

@@ -1,4 +1,7 @@
-"""How each kind of weight is updated. They overfit at different speeds, so each has its rule."""
+"""How each kind of weight is updated.
+
+Departure from the paper, which has one optimiser: the kinds overfit at different speeds.
+"""
 
 from collections import defaultdict
 

@@ -40,7 +40,7 @@ def _edges(column: Numeric, code: int) -> tuple[str | None, str | None]:
     """A bin's edges, with None for an open end; or its value twice, if it can hold no other."""
     edges = (-math.inf, *column.cuts, math.inf)
     low, high = edges[code : code + 2]
-    if column.values == (0, 1) and len(column.cuts) == 1:
+    if column.is_flag:
         low = high = float(high > 1)
     elif column.decimals == 0 and high - low <= 1:
         low = high = math.ceil(low)

@@ -85,7 +85,7 @@ class Trainer:
         own = batch[world.own(len(batch))].to(world.device)
         parts = self.net.part_logits(own, half=world.half)
         if isinstance(self.net.attention, Gate):
-            # Each part answers for itself: on a joint loss, one that memorises starves the rest.
+            # Departure from the paper: on a joint loss, a part that memorises starves the rest.
             objective = weighted_loss(parts.transpose(0, 1), own)
             loss = weighted_loss(self.net.join(parts.detach()).logits, own)
         else:

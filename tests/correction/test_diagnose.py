@@ -50,6 +50,12 @@ def test_a_bias_in_two_columns_together_is_found(loans, audit):
     assert set(finding.group.split(" and ")) == {"city is north", "owner is no"}
 
 
+def test_a_column_of_zeros_and_ones_is_named_by_its_value(loans, audit):
+    loans, audit = (rows.assign(owner=(rows.owner == "yes") * 1) for rows in (loans, audit))
+    (finding,) = diagnose(loans[loans.owner == 1], target="default", reference=audit).findings
+    assert finding.group == "owner is 0"
+
+
 def test_a_group_that_is_too_common_is_said_to_be(loans, audit):
     biased = thinned(loans, np.where(loans.city == "west", 1, 0.25))
     (finding,) = diagnose(biased, target="default", reference=audit).findings
