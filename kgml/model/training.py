@@ -24,6 +24,7 @@ Epoch: TypeAlias = dict[str, Any]
 
 _WARM_UP_STEPS = 20
 _AVERAGE_EVERY = 4  # steps
+_CLEARLY_BELOW = 0.99
 
 
 @dataclass
@@ -45,6 +46,8 @@ class Trainer:
     ) -> None:
         self.net, self.schedule, self.world, self.seed = net.to(world.device), schedule, world, seed
         self.validation = validation.to(world.device)
+        counts = torch.bincount(validation.labels, validation.weights)
+        self._loss_of_shares = float(torch.special.entr(counts / counts.sum()).sum())
         self.optimizer = Optimizer(net, schedule=schedule, half=world.half)
         # Averaging a sparse table would touch all of its rows, so the two nets share it.
         shared: dict[int, object] = {id(table): table for table in self.optimizer.sparse}
@@ -61,7 +64,12 @@ class Trainer:
     def finished(self) -> bool:
         epochs, patience = len(self.progress.history), self.schedule.patience
         stalled = patience > 0 and epochs - self.progress.best_epoch >= patience
-        return stalled or epochs >= self.schedule.epochs
+        return (stalled and self._has_learnt()) or epochs >= self.schedule.epochs
+
+    def _has_learnt(self) -> bool:
+        """Where only interactions matter, the loss first rests at that of the class shares."""
+        best: float = self.progress.history[self.progress.best_epoch - 1]["validation_loss"]
+        return best < _CLEARLY_BELOW * self._loss_of_shares
 
     def steps(self, batches: Callable[[int], Iterator[Batch]]) -> Iterator[Epoch | None]:
         """Train, yielding after each step: the epoch's record if it ended one, else None.

@@ -268,3 +268,13 @@ def test_cuda_is_refused_where_there_is_none(kgml, make_loans, monkeypatch):
     make_loans(50).to_csv("loans.csv", index=False)
     words = ["train", "loans.csv", "--target", "default", "--out", "model", "--device", "cuda"]
     assert "--device cpu" in kgml(*words, status=2).stderr
+
+
+def test_patience_waits_until_the_model_beats_the_class_shares():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.choice([*"abcdefgh"], (2000, 3)), columns=[*"uvw"])
+    settings = Settings(architecture="lr", epochs=15, patience=1)
+    noise = rng.random(len(rows)) < 0.5
+    assert len(train(rows.assign(y=noise), "y", settings=settings).history) == 15
+    learnable = np.where(rng.random(len(rows)) < 0.5, rows.u < "e", noise)
+    assert len(train(rows.assign(y=learnable), "y", settings=settings).history) < 15
