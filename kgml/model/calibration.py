@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from kgml.data.arrays import Floats
-from kgml.model.scoring import weighted_loss
+from kgml.model.scoring import weighted_loss, with_offsets
 from kgml.nn.attention import Gate
 from kgml.nn.batch import Batch
 
@@ -24,10 +24,10 @@ def fit_sharpness(logits: Tensor, rows: Batch) -> float:
     """The factor on (rows, C) logits with the least loss: one over the temperature."""
     weights, sharpness = rows.weights / rows.weights.mean(), 1.0
     # With the few classes outermost, every pass runs over contiguous rows.
-    logits, offsets = logits.T.contiguous(), rows.offsets.T.contiguous()
+    logits = logits.T.contiguous()
     own = logits.gather(0, rows.labels[None]).flatten()
     for _ in range(12):
-        chances = (sharpness * logits + (offsets if len(offsets) else 0)).softmax(dim=0)
+        chances = with_offsets(sharpness * logits.T, rows).T.softmax(dim=0)
         mean = (chances * logits).sum(dim=0)
         variance = (chances * (logits - mean).square()).sum(dim=0)
         slope = float((mean - own) @ weights) + _PULL_TO_ONE * (sharpness - 1)

@@ -54,7 +54,7 @@ class Factorized(nn.Module):
         return reader @ torch.cat(pooled).to(reader.dtype)
 
     def _from_both_ends(self, first: Tensor, reader: Tensor, size: int) -> Tensor:
-        """(C - 1, B). The same for three layers, in half the time where columns are few.
+        """(C - 1, B). The same for three layers, and quicker where columns are few.
 
         The output is linear in x^1. Worked back from `reader`, the weights on x^1 are quadratic
         in x^0, as x^1 is, so one layer gives both. A row of ones carries their lower terms.
