@@ -91,7 +91,7 @@ FORMS = {
     "margins": each_line(",{},,"),
     "delimiter after data rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "repeated header": CLEAN.replace("\n,28", f"\n{HEADER}\n,28"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "arff": ARFF_HEAD + MARKED.split("\n", 1)[1].replace("NA", "?").replace("Nice", " 'Nice'"),
@@ -228,7 +228,7 @@ def test_a_sparse_first_row_is_data(read):
         (CLEAN.replace(",<=", ',"<=', 1), {}, "line 3: a quote is not closed"),
         (CLEAN.replace(",label", ""), {}, "3 names, but most rows have 4"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),
+        (FORMS["gzip"][:-12], {}, "cut short"),
         (b"PAR1\0\1\2", {}, "cut short"),
         (b"PK\3\4 and no more", {}, "cut short"),
         (b"\xd0\xcf\x11\xe0\0", {}, r"old \(\.xls\)"),
@@ -239,7 +239,7 @@ def test_a_sparse_first_row_is_data(read):
         (",".join(f"x{i}" for i in range(10_001)), {}, "limit is 10,000"),
         ("x" * (5 << 20), {}, "line past the limit"),
     ],
-    ids=lambda value: repr(value)[:24],
+    ids=lambda value: "binary" if isinstance(value, bytes) else repr(value)[:24],
 )
 def test_refusal_names_the_file_and_cause(read, content, options, message):
     with pytest.raises(KgmlError, match=message) as refusal:
