@@ -59,7 +59,8 @@ def spec_lines(network: Network) -> Iterator[str]:
 def _quoted(text: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_<(]([A-Za-z0-9_ .+=/()-]*[A-Za-z0-9_.+)])?", text):
         return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
+    quoted = yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
+    return quoted.replace("\u00a0", r"\_")  # the reader takes a bare no-break space for a space
 
 
 def _listed(texts: Iterable[str]) -> str:

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kgml.data.columns import Categorical
@@ -201,6 +201,7 @@ NAMES = st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=6
 
 
 @given(st.lists(NAMES, min_size=2, max_size=3, unique=True), st.integers(0, 99))
+@example(names=["10\u00a0000", "\u00a0"], seed=0)
 def test_what_is_written_as_a_spec_reads_back_the_same(tmp_path_factory, names, seed):
     rng = np.random.default_rng(seed)
     schema = Schema(tuple(Categorical(name, tuple(names)) for name in names), names[0])
