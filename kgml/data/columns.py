@@ -9,10 +9,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from kgml.data.arrays import Floats, Ints
 from kgml.data.markers import MISSING_MARKERS, NOT_A_NUMBER
-from kgml.data.spellings import loose, same_number
+from kgml.data.spellings import loose, may_match, same_number
 from kgml.data.spellings import spelling as spelling
 from kgml.errors import KgmlError
 
@@ -63,6 +64,10 @@ class Categorical:
         return near
 
     @cached_property
+    def _near_keys(self) -> pa.Array:
+        return pa.array(self._near, pa.large_string())
+
+    @cached_property
     def _noted(self) -> set[str]:
         return set()
 
@@ -93,15 +98,21 @@ class Categorical:
     def encode(self, values: pd.Series) -> Ints:
         positions, distinct = pd.factorize(values)
         texts = distinct.tolist()
-        if not isinstance(distinct.dtype, pd.StringDtype):
+        if not (is_text := isinstance(distinct.dtype, pd.StringDtype)):
             texts = [spelling(value) for value in texts]
-        # Most levels of a pooled column are unknown, and too many to look into one by one.
-        found = map(self._known.get, texts, repeat(len(self.levels) if self.pooled else UNKNOWN))
+        found = map(self._known.get, texts, repeat(UNKNOWN))
         codes = np.array([*found, self._missing_code], dtype=np.int32)  # gaps are at position -1
-        for position in np.flatnonzero(codes[:-1] == UNKNOWN).tolist():
+        unknown = doubtful = np.flatnonzero(codes[:-1] == UNKNOWN)
+        if self.pooled:  # most of its values are unknown, and too many to look into one by one
+            codes[unknown] = len(self.levels)
+            spelt = pa.array(distinct if is_text else texts, pa.large_string())
+            doubtful = unknown[may_match(spelt.take(unknown), self._near_keys)]
+        for position in doubtful.tolist():
             text = texts[position]
-            blank = text.strip() in MISSING_MARKERS
-            codes[position] = self._missing_code if blank else self.code(text)
+            if text.strip() in MISSING_MARKERS:
+                codes[position] = self._missing_code
+            elif (code := self.code(text)) != UNKNOWN:
+                codes[position] = code
         return codes[positions]
 
     def decode(self, codes: Ints, rng: np.random.Generator) -> pd.Series:

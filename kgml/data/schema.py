@@ -13,8 +13,9 @@ import pandas as pd
 from kgml.data.arrays import Floats, Ints
 from kgml.data.binning import choose_cuts
 from kgml.data.columns import UNKNOWN, Categorical, Column, LevelType, Numeric
-from kgml.data.spellings import same_number, spelling, variants
+from kgml.data.spellings import loose, same_number, spelling, variants
 from kgml.errors import KgmlError, suggestion
+from kgml.threads import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +74,10 @@ class Schema:
     def encode(self, frame: pd.DataFrame) -> Ints:
         """(rows, columns) int32, each column contiguous. A column that is absent is UNKNOWN."""
         codes = np.full((len(frame), len(self.columns)), UNKNOWN, dtype=np.int32, order="F")
-        for position, column in enumerate(self.columns):
-            if column.name in frame.columns:
-                codes[:, position] = column.encode(frame[column.name])
+        present = {name: frame[name] for name in self.names if name in frame.columns}
+        encoded = in_threads(lambda n: self[n].encode(present[n]), present, cells=codes.size)
+        for name, column in zip(present, encoded, strict=True):
+            codes[:, self.index(name)] = column
         return codes
 
     def decode(self, codes: Ints, rng: np.random.Generator) -> pd.DataFrame:
@@ -107,14 +109,15 @@ def fit_schema(
     if target is not None:
         fitted[target] = fit_target(target, frame[target])
         labels = fitted[target].encode(frame[target])
-    for name, kind in kinds.items():
-        values = frame[name]
-        numeric = kind == "numeric"
-        fitted[name] = (
-            fit_numeric(name, values, labels)
-            if numeric
-            else fit_categorical(name, values, least_rows)
-        )
+
+    def fit(values: pd.Series) -> Column:
+        name = str(values.name)
+        if kinds[name] == "numeric":
+            return fit_numeric(name, values, labels)
+        return fit_categorical(name, values, least_rows)
+
+    columns = in_threads(fit, (frame[name] for name in kinds), cells=frame.size)
+    fitted |= {column.name: column for column in columns}
     return Schema(tuple(fitted[name] for name in frame.columns if name in fitted), target)
 
 
@@ -155,7 +158,8 @@ def fit_categorical(name: str, values: pd.Series, least_rows: int = 1) -> Catego
     if shown := [f"{a!r} is read as {b!r}" for a, b in merged.items() if not same_number(a, b)]:
         log.info("In column %r, %s.", name, ", ".join(shown[:3]))
     levels = [text for text in seen if text not in merged and text not in blank]
-    pooled = [text for text in tail if text not in seen and text not in blank]
+    taken = {*map(loose, seen)} if tail else set()
+    pooled = [text for text in tail if loose(text) not in taken and text not in blank]
     dtype = _level_type(levels + pooled)
     return Categorical(
         name,

@@ -6,6 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgml.data.arrays import Bools
 
 # A comma before three digits may mark thousands, so it is left alone.
 _NUMBER = re.compile(r"([+-]?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]*?)0*)?")
@@ -33,6 +37,13 @@ def loose(text: str) -> str:
         sign, whole, fraction = number.groups()
         return f"{sign.strip('+')}{whole}.{fraction or ''}".removesuffix(".")
     return text
+
+
+def may_match(texts: pa.Array, keys: pa.Array) -> Bools:
+    """False for most of the texts whose `loose` form is not among `keys`, and for no others."""
+    only_case_differs = pc.match_substring_regex(texts, "^[A-Za-z1-9][A-Za-z0-9_-]*$")
+    among = pc.is_in(pc.ascii_lower(texts), keys)
+    return np.asarray(pc.or_(pc.invert(only_case_differs), among))
 
 
 def same_number(one: str, other: str) -> bool:

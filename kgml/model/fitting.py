@@ -150,6 +150,7 @@ def _about(mix: Mix, rows: EncodedMix, settings: Settings, seed: int) -> dict[st
         "settings": asdict(settings),
         "label": settings.label,
         "roles": asdict(mix.roles),
+        "table_width": len(mix.first.columns),
         "seed": seed,
         "sources": sources,
         "validation_rows": len(rows.validation),

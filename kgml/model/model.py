@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 from kgml.data.arrays import Array, Bools, Floats
 from kgml.data.columns import UNKNOWN, Categorical, Column
 from kgml.data.fingerprints import RowSet
+from kgml.data.formats.layout import numbered
 from kgml.data.saving import atomic_folder, load_bundle, save_bundle
 from kgml.data.schema import Schema
 from kgml.data.table import Table, TableLike, open_table
@@ -95,9 +96,9 @@ class Model:
         columns = self.predictors | {self.target: self.schema.target_column}
         text = [name for name, column in columns.items() if isinstance(column, Categorical)]
         numbers = [name for name in columns if name not in text]
-        table = open_table(source).aligned(
-            columns, text=text, numbers=numbers, optional=self.target
-        )
+        # The last column, used or not, shows whether a file without names is one column short.
+        names = [*columns, numbered(self.about.get("table_width", 1) - 1)]
+        table = open_table(source).aligned(names, text=text, numbers=numbers, optional=self.target)
         if absent := [name for name in self.predictors if name not in table.columns]:
             spare = [name for name in table.columns if name not in columns]
             raise KgmlError(

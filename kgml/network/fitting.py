@@ -22,6 +22,8 @@ Chunks: TypeAlias = Callable[[], Iterable[tuple[pd.DataFrame, Floats | None]]]
 Purpose: TypeAlias = Literal["generate", "classify"]
 
 SAMPLE_ROWS = 100_000  # at most so many rows choose the graph, k and the smoothing
+_CELLS_TO_CLASSIFY = 1_500_000  # of that sample; a classifier needs its shape less exactly
+_LEAST_ROWS_TO_CLASSIFY = 20_000
 MAX_K = 20
 _LARGEST_K_TRIED = 3
 
@@ -55,6 +57,9 @@ def choose_shape(
 ) -> Shape:
     """Learn the graph with the largest k in question, then cut it back to the best k."""
     tried = _ks_to_try(structure, k)
+    if purpose == "classify":
+        limit = max(_CELLS_TO_CLASSIFY // len(rows), _LEAST_ROWS_TO_CLASSIFY)
+        rows = {name: codes[:limit] for name, codes in rows.items()}
     graph = learn_graph(rows, schema.target, structure, max(tried), constraints, rng)
     required = constraints.start(schema.names)
 

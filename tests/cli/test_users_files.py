@@ -198,3 +198,13 @@ def test_adults_dotted_labels_are_its_classes(kgml, shared_data):
     outcome = kgml("evaluate", test, "--no-header", "--model", "m", "--json")
     assert "'>50K.' is read as '>50K'" in outcome.stderr
     assert outcome.json["accuracy"] > 0.84
+
+
+def test_rows_without_names_or_target_line_up_though_the_last_column_is_unused(kgml, make_loans):
+    rows = make_loans(300)[["default", "age", "income"]].assign(year=2024)
+    rows.to_csv("rows.csv", header=False, index=False)
+    rows.drop(columns="default").to_csv("short.csv", header=False, index=False)
+    kgml("train", "rows.csv", "--no-header", "--target", "c1", "--out", "m", *QUICK)
+    for name in ("rows", "short"):
+        kgml("predict", f"{name}.csv", "--no-header", "--model", "m", "--out", f"p-{name}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("p-short.csv"), pd.read_csv("p-rows.csv"))

@@ -147,6 +147,24 @@ def test_rare_levels_are_pooled(monkeypatch):
     assert set(column.decode(np.full(50, 2), np.random.default_rng(0))) == {"c", "d"}
 
 
+@given(st.lists(st.text("aB01_ .\u00e9\u0301", min_size=1, max_size=3), min_size=2, unique=True))
+def test_pooling_changes_only_what_would_be_unknown(texts):
+    plain = Categorical("x", tuple(texts[::2]), missing=False)
+    pooling = Categorical("x", plain.levels, pooled=("rare",))
+    retyped = [f(text) for text in texts if text.strip() for f in (str, str.swapcase, "0{}".format)]
+    for dtype in (object, "str"):
+        expected = plain.encode(values := pd.Series(retyped, dtype=dtype))
+        expected[expected == UNKNOWN] = len(plain.levels)
+        assert pooling.encode(values).tolist() == expected.tolist()
+
+
+def test_a_rare_spelling_of_a_common_level_is_not_pooled(monkeypatch):
+    monkeypatch.setattr(schemas, "MAX_LEVELS", 2)
+    column = fit_categorical("x", pd.Series(["Nice", "Orl\u00e9ans"] * 2 + ["NICE", "Pau"]))
+    assert column.pooled == ("Pau",)
+    assert column.encode(pd.Series(["NICE", "Orle\u0301ans", "Pau"])).tolist() == [0, 1, 2]
+
+
 def test_cuts_find_a_planted_threshold_over_a_floor_of_quantiles():
     rng = np.random.default_rng(0)
     numbers = rng.random(5000)

@@ -75,7 +75,7 @@ class ColumnSurvey:
         return NOT_A_NUMBER.union(self.missing)
 
     def add(self, cells: pa.Array, first_row: int) -> None:
-        if len(self.words) > _FEW_WORDS and not self.capitals:
+        if self.wordy and not self.capitals:
             return
         distinct = pc.utf8_trim_whitespace(pc.unique(cells))
         self.has_na |= bool(pc.any(pc.equal(distinct, "NA")).as_py())
@@ -88,7 +88,7 @@ class ColumnSurvey:
         if not (plain := _all(values, _PLAIN_NUMBER)):
             numeric = pc.or_(*(_matching(values, pattern) for pattern in NOTATIONS.values()))
             for word in values.filter(pc.invert(numeric))[: _FEW_WORDS + 1].to_pylist():
-                if word not in self.words and len(self.words) <= _FEW_WORDS:
+                if word not in self.words and not self.wordy:
                     row = pc.index(pc.utf8_trim_whitespace(cells), word).as_py()
                     self.words[word] = first_row + row
             values = values.filter(numeric)
@@ -109,14 +109,18 @@ class ColumnSurvey:
                 self.misfits.setdefault(mark, odd[0].as_py())
 
     @property
+    def wordy(self) -> bool:
+        return len(self.words) > _FEW_WORDS
+
+    @property
     def numeric(self) -> bool:
         return not self.words and len(self.misfits) < 2 and not (self.codes and not self.marks)
 
     @property
     def mostly_numbers(self) -> bool:
         """Many different numbers, and so few words that those are likely to be slips."""
-        few = len(self.words) <= _FEW_WORDS
-        return few and self.distinct_numbers > _MANY_NUMBERS and not (self.codes and not self.marks)
+        many = self.distinct_numbers > _MANY_NUMBERS
+        return many and not self.wordy and not (self.codes and not self.marks)
 
     @property
     def decimal(self) -> str | None:

@@ -45,6 +45,8 @@ class TypedSource(ABC):
             position
             for position, (_, values) in enumerate(first.items())
             if pd.api.types.is_string_dtype(values.dtype)
+            # The first few cells show most text columns for what they are.
+            and not self._surveyed(values.iloc[:100], 0)[1].wordy
             and self._surveyed(values, 0)[1].mostly_numbers
         }
 
