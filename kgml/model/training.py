@@ -64,7 +64,14 @@ class Trainer:
     def finished(self) -> bool:
         epochs, patience = len(self.progress.history), self.schedule.patience
         stalled = patience > 0 and epochs - self.progress.best_epoch >= patience
-        return (stalled and self._has_learnt()) or epochs >= self.schedule.epochs
+        done = stalled and self._has_learnt() and not self._a_part_gains()
+        return done or epochs >= self.schedule.epochs
+
+    def _a_part_gains(self) -> bool:
+        """The BIN starts trained, and its lead can hide the progress of the parts that learn."""
+        losses = np.array([[*e.get("part_losses", {}).values()] for e in self.progress.history])
+        earlier, lately = np.split(losses, [-self.schedule.patience])
+        return bool((lately.min(axis=0) < _CLEARLY_BELOW * earlier.min(axis=0)).any())
 
     def _has_learnt(self) -> bool:
         """Where only interactions matter, the loss first rests at that of the class shares."""
@@ -144,15 +151,17 @@ class Trainer:
             parts, shares = part_logits(self.average, rows), rows.weights / rows.weights.sum()
             if isinstance(self.average.attention, Gate):
                 fit_gate(self.average.attention, parts, rows)
+                calibrated = self.average.attention.read(parts)[0].unbind(1)
+                record["part_losses"] = dict(
+                    zip(self.net.parts, map(self._validation_loss, calibrated), strict=True)
+                )
             with torch.no_grad():
                 output = self.average.join(parts)
             # Judged after calibration, or a model that is merely too sure would be stopped early.
             sharpness = fit_sharpness(output.logits, rows)
             logits = sharpness * output.logits
             right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
-            # Averaged, so that processes whose arithmetic differs still stop together.
-            loss = self.world.add_up(weighted_loss(logits, rows) / rows.weights.sum())
-            record["validation_loss"] = float(loss) / self.world.size
+            record["validation_loss"] = self._validation_loss(logits)
             record["validation_accuracy"] = float(right.float() @ shares)
             attention = (shares @ output.attention).tolist()
             record["attention"] = dict(zip(self.net.parts, attention, strict=True))
@@ -165,6 +174,11 @@ class Trainer:
         progress.history.append(record)
         progress.loss_sum = 0.0
         return record
+
+    def _validation_loss(self, logits: Tensor) -> float:
+        """Averaged, so that processes whose arithmetic differs still stop together."""
+        loss = weighted_loss(logits, self.validation) / self.validation.weights.sum()
+        return float(self.world.add_up(loss)) / self.world.size
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         tensors = {
