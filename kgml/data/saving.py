@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ from safetensors.numpy import load_file, save
 
 from kgml.data.arrays import Array
 from kgml.errors import KgmlError
+
+ORIGIN_FILE = "origin.kgml.json"  # a command adds it to a folder once that is in place
+_CONTENTS_FILE = ".kgml-contents"  # what kgml wrote into a folder, one path a line
 
 
 @contextmanager
@@ -50,11 +54,32 @@ def check_replaceable(path: str | os.PathLike[str], kind: str) -> None:
 
 @contextmanager
 def atomic_folder(path: str | os.PathLike[str], kind: str) -> Iterator[Path]:
-    """Yield an empty folder that replaces an earlier saved `kind` at `path`, and nothing else."""
+    """Yield an empty folder that replaces an earlier saved `kind` at `path`, and nothing else.
+
+    Files that the user has put into the earlier folder stay.
+    """
     check_replaceable(path, kind)
     with atomic_path(path) as draft:
         draft.mkdir()
         yield draft
+        written = sorted(entry.relative_to(draft).as_posix() for entry in draft.rglob("*"))
+        (draft / _CONTENTS_FILE).write_text("\n".join(written), encoding="utf-8")
+        _copy_users_files(Path(path), draft)
+
+
+def _copy_users_files(earlier: Path, draft: Path) -> None:
+    contents = earlier / _CONTENTS_FILE
+    listed = contents.read_text("utf-8", "replace") if contents.is_file() else ""
+    own = {ORIGIN_FILE, *listed.splitlines()}
+    for entry in earlier.rglob("*"):
+        name = entry.relative_to(earlier).as_posix()
+        if name in own or (draft / name).exists():
+            continue
+        if entry.is_dir() and not entry.is_symlink():
+            (draft / name).mkdir(parents=True)
+        else:
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(entry, draft / name, follow_symlinks=False)
 
 
 def save_bundle(

@@ -13,13 +13,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kgml.data.saving import atomic_path
+from kgml.data.saving import ORIGIN_FILE, atomic_path
 from kgml.errors import KgmlError
 
 FORMAT = 1
 _LARGE_BYTES = 2**24
 _SUFFIX = ".kgml.json"
-_INSIDE = f"origin{_SUFFIX}"
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def _remembered_digest(path: Path, size: int, changed_at: int) -> str:
 
 
 def record_path(output: Path) -> Path:
-    return output / _INSIDE if output.is_dir() else output.with_name(output.name + _SUFFIX)
+    return output / ORIGIN_FILE if output.is_dir() else output.with_name(output.name + _SUFFIX)
 
 
 def write_origin(output: Path, origin: Origin) -> None:

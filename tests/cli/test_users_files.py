@@ -160,7 +160,7 @@ def test_a_flag_that_cannot_act_is_refused(kgml, rows, model):
 def test_a_damaged_or_newer_model(kgml, rows, model):
     rows.to_csv("rows.csv", index=False)
     command = ("predict", "rows.csv", "--model", "copy", "--out", "scores.csv")
-    files = [path.relative_to(model) for path in model.rglob("*.*")]
+    files = [path.relative_to(model) for path in model.rglob("[!.]*.*")]
     assert len(files) >= 4
     for file in files:
         shutil.copytree(model, "copy", dirs_exist_ok=True)
