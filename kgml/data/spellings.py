@@ -14,6 +14,8 @@ from kgml.data.arrays import Bools
 # A comma before three digits may mark thousands, so it is left alone.
 _NUMBER = re.compile(r"([+-]?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]*?)0*)?")
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_JOINER = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])")  # between letters only: A- is not A
+_TRUTHS = {"true": "1", "false": "0"}
 _SHORT_WORDS = {"y", "n", "t", "f", "m", "no", "ok"}
 
 
@@ -31,18 +33,18 @@ def _tidy(text: str) -> str:
 
 
 def loose(text: str) -> str:
-    """What is left once case, spacing, a final dot and a number's idle zeros are set aside."""
+    """Without case, spacing, hyphens in words, a final dot and idle zeros. True is 1."""
     text = _tidy(text)
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups()
         return f"{sign.strip('+')}{whole}.{fraction or ''}".removesuffix(".")
-    return text
+    return _TRUTHS.get(text) or _JOINER.sub(" ", text)
 
 
 def may_match(texts: pa.Array, keys: pa.Array) -> Bools:
     """False for most of the texts whose `loose` form is not among `keys`, and for no others."""
-    only_case_differs = pc.match_substring_regex(texts, "^[A-Za-z1-9][A-Za-z0-9_-]*$")
-    among = pc.is_in(pc.ascii_lower(texts), keys)
+    only_case_differs = pc.match_substring_regex(texts, r"^[A-Za-z1-9]([A-Za-z0-9]|[-_][0-9])*$")
+    among = pc.is_in(pc.ascii_lower(texts), pa.concat_arrays([keys, pa.array(_TRUTHS, keys.type)]))
     return np.asarray(pc.or_(pc.invert(only_case_differs), among))
 
 
