@@ -123,6 +123,8 @@ def _show_side_by_side(comparison: "Comparison") -> None:
             row.append("" if lift is None else f"{lift.value:+.2%} ({_interval(lift, '+.2%')})")
         say()
         print_table(["Model", *_headings(), *["Lift"] * bool(comparison.lifts)], rows)
+        for name in (n for n, found in comparison.evaluations.items() if found.scores.flattering):
+            say(f"\n{name} has learnt from these rows, so its figures are too good.")
     if comparison.lifts:
         say("\nLift is the gain in accuracy, as a share of that of the model of `biased` alone.")
     if comparison.missing:

@@ -60,7 +60,7 @@ def command(
 
     cut = None if threshold is None else {fitted.rarer_class: threshold}
     if as_json:
-        counts = {"predicted": predictions.predicted, "unseen_rows": predictions.unseen_rows}
+        counts = {"predicted": predictions.predicted, "unseen_rows": predictions.unseen.n_rows}
         print_json({"out": out, "model": folder, "rows": n_rows, "threshold": cut, **counts})
         return
     print_table(

@@ -138,10 +138,12 @@ def command(
     stop_on = tables[-1] if validation else here.validation_for(shares)
     earlier = None if start is None else Model.load(here.model(start))
     label = settings.label if earlier is None else f"{earlier.about['label']}-tuned"
+    # A network of one's own choice is knowledge, so such a model is no baseline.
+    learns_from = shares | ({"network": max(shares.values())} if network and not generated else {})
 
-    making = here.new_model(out, mix=shares, architecture=label)
+    making = here.new_model(out, mix=learns_from, architecture=label)
     with making if is_first_process() else nullcontext() as output:
-        folder = here.model_path(out, mix=shares, architecture=label)
+        folder = here.model_path(out, mix=learns_from, architecture=label)
         model = train(
             sources,
             columns,

@@ -57,6 +57,11 @@ class Roles:
             object.__setattr__(self, role, (names,) if isinstance(names, str) else tuple(names))
 
 
+def as_roles(target: str | Roles) -> Roles:
+    """A DataFrame's columns may be numbers, which a table spells as text."""
+    return target if isinstance(target, Roles) else Roles(str(target))
+
+
 def open_labelled(
     source: TableLike, roles: Roles, options: ReadOptions | None = None
 ) -> tuple[Table, Roles]:

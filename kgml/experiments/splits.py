@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Array, Bools
-from kgml.data.roles import Roles, open_labelled
+from kgml.data.roles import Roles, as_roles, open_labelled
 from kgml.data.schema import fit_target
 from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError
@@ -45,7 +45,7 @@ def split(
     Each class is split in those shares, and the rows of one `Roles.group` stay together.
     Given `test`, all of `data` goes to the other two. Rows without a label go to none.
     """
-    table, roles = open_labelled(data, Roles(target) if isinstance(target, str) else target)
+    table, roles = open_labelled(data, as_roles(target))
     parts = plan_parts(table, roles, None if test is None else open_table(test), seed)
     return {name: pd.concat(part.chunks()) for name, part in parts.items()}
 

@@ -8,6 +8,7 @@
 What is asked for by name must be up to date. What is given by path is used, with a warning.
 """
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -23,6 +24,8 @@ from .workspace import Name, Output, Workspace
 if TYPE_CHECKING:
     from kgml.data.roles import Roles
     from kgml.data.table import Table
+
+logger = logging.getLogger(__name__)
 
 NETWORK = Path("network")
 MODELS = Path("models")
@@ -131,6 +134,8 @@ class Study(Workspace):
         self, out: Name, *, mix: Mapping[str, float], architecture: str = "wbdf", by: str = "train"
     ) -> Iterator[Output]:
         with super().new_model(out, mix=mix, architecture=architecture, by=by) as output:
+            if out is None and output.path.exists():
+                logger.info("This will replace %s. To keep both, give --out.", output.path)
             output.details.update(mix=dict(mix), architecture=architecture)
             yield output
         MODELS.mkdir(exist_ok=True)

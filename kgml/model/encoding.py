@@ -32,6 +32,7 @@ class EncodedMix:
         self._training_rows = RowSet()
         self._validation_hashes: list[Array] = [np.empty(0, dtype=np.uint64)]
         self.stores: dict[str, ShuffledRows] = {}
+        self.n_held_out: dict[str, int] = {}
         held_out = []
         for place, (name, source) in enumerate(mix.sources.items()):
             self.stores[name] = ShuffledRows(
@@ -89,7 +90,8 @@ class EncodedMix:
                     self._training_rows = self._training_rows.plus(hashes[~validates])
                     self._validation_hashes.append(hashes[validates])
                 advance(len(frame))
-        if unlabelled := source.table.n_rows - len(store) - sum(map(len, held_out)):
+        self.n_held_out[name] = sum(map(len, held_out))
+        if unlabelled := source.table.n_rows - len(store) - self.n_held_out[name]:
             logger.warning(
                 "Skipped %s rows of %s that have no %r. If they are the rest of the population, "
                 "`kgml correct` can use them.",

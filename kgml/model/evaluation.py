@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,8 @@ from kgml.model.metrics import (
     measure,
     relative_change,
 )
+from kgml.model.model import ModelLike, as_model
 from kgml.model.scores import Scores, score_table
-
-if TYPE_CHECKING:
-    from kgml.model.model import Model
 
 MOST_LEVELS = 30  # rarer levels of a `by` column are measured together
 MOST_NUMBERS = 12  # a `by` column with more is cut into fifths
@@ -85,7 +83,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: "Model",
+    model: ModelLike,
     data: TableLike,
     *,
     by: str | Sequence[str] = (),
@@ -103,6 +101,7 @@ def evaluate(
         group: A column whose rows belong together. The intervals count each group as one draw.
         seed: Matters only for a table so large that a sample of it is scored.
     """
+    model = as_model(model)
     table = model.open(data)
     by = [table.column(name) for name in ([by] if isinstance(by, str) else by)]
     weight, group = (name and table.column(name) for name in (weight, group))

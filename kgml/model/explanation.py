@@ -1,7 +1,7 @@
 """`explain`: why a model predicts what it does for some rows, and what it relies on in general."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,9 @@ from kgml.errors import KgmlError, suggestion
 from kgml.model.attribution import Attributor, cell_values
 from kgml.model.background import typical_rows
 from kgml.model.interactions import Interactions
+from kgml.model.model import Model, ModelLike, as_model
 from kgml.model.phrases import describe_value
-from kgml.model.prediction import warn_of_unseen
-
-if TYPE_CHECKING:
-    from kgml.model.model import Model
+from kgml.model.unseen import Unseen
 
 MAX_ROWS = 100_000
 TOP = 10
@@ -83,13 +81,13 @@ class ModelExplanation:
 
 
 @overload
-def explain(model: "Model", *, top: int = TOP, seed: int = 0) -> ModelExplanation: ...
+def explain(model: ModelLike, *, top: int = TOP, seed: int = 0) -> ModelExplanation: ...
 @overload
 def explain(
-    model: "Model", data: TableLike, *, of_class: object = None, seed: int = 0
+    model: ModelLike, data: TableLike, *, of_class: object = None, seed: int = 0
 ) -> RowExplanations: ...
 def explain(
-    model: "Model",
+    model: ModelLike,
     data: TableLike | None = None,
     *,
     of_class: object = None,
@@ -106,6 +104,7 @@ def explain(
         top: Without `data`, how many interactions to find.
         seed: Draws the typical rows that a row is compared with.
     """
+    model = as_model(model)
     if data is None:
         if of_class is not None:
             raise KgmlError("A class is explained for rows. Give some rows, or drop the class.")
@@ -117,7 +116,9 @@ def explain(
     frame = table.frame()
     if isinstance(data, pd.DataFrame) and data.index.is_unique:
         frame = frame.set_axis(data.index)
-    warn_of_unseen(int(model.unseen(frame).sum()), len(frame), table.name)
+    unseen = Unseen(model)
+    unseen.add(frame)
+    unseen.warn(table.name)
     return _explain_rows(model, frame, of_class, seed)
 
 
@@ -130,7 +131,7 @@ def check_row_count(n_rows: int) -> None:
 
 
 def _explain_rows(
-    model: "Model", frame: pd.DataFrame, of_class: object, seed: int
+    model: Model, frame: pd.DataFrame, of_class: object, seed: int
 ) -> RowExplanations:
     chances, classes = model.predict_proba(frame), np.array(model.classes, dtype=object)
     labels = chances.argmax(axis=1)
@@ -153,7 +154,7 @@ def _explain_rows(
     )
 
 
-def _class_code(model: "Model", name: object) -> int:
+def _class_code(model: Model, name: object) -> int:
     code = int(model.schema.target_column.encode(pd.Series([name]))[0])
     if code == UNKNOWN:
         raise KgmlError(f"The model has no class {name!r}. {suggestion(str(name), model.classes)}")
@@ -165,7 +166,7 @@ def _rivals(chances: Floats, labels: Ints) -> Ints:
     return np.asarray(others.argmax(axis=1))
 
 
-def _attributions(model: "Model", frame: pd.DataFrame, effects: Floats) -> pd.DataFrame:
+def _attributions(model: Model, frame: pd.DataFrame, effects: Floats) -> pd.DataFrame:
     values, names = cell_values(model, frame), list(model.predictors)
     records = []
     for position, row in enumerate(frame.index):
@@ -184,7 +185,7 @@ def _log_odds(terms: dict[str, Floats], labels: Ints, rivals: Ints) -> tuple[Flo
     return odds, np.abs(odds) / np.abs(odds).sum(axis=1, keepdims=True).clip(min=1e-300)
 
 
-def _row_parts(model: "Model", frame: pd.DataFrame, labels: Ints, rivals: Ints) -> pd.DataFrame:
+def _row_parts(model: Model, frame: pd.DataFrame, labels: Ints, rivals: Ints) -> pd.DataFrame:
     terms, attention = model.contributions(frame), model.attention(frame)
     odds, shares = _log_odds(terms, labels, rivals)
     return pd.DataFrame(
@@ -202,7 +203,7 @@ def _row_parts(model: "Model", frame: pd.DataFrame, labels: Ints, rivals: Ints) 
 
 
 def _row_interactions(
-    model: "Model", frame: pd.DataFrame, classes: list[str], seed: int
+    model: Model, frame: pd.DataFrame, classes: list[str], seed: int
 ) -> pd.DataFrame:
     records = []
     if model.network is not None:
@@ -213,7 +214,7 @@ def _row_interactions(
     return pd.DataFrame(records, columns=["row", *_INTERACTION])
 
 
-def _explain_model(model: "Model", top: int, seed: int) -> ModelExplanation:
+def _explain_model(model: Model, top: int, seed: int) -> ModelExplanation:
     interactions = _top_interactions(model, top, seed)
     n_rows = min(max(_CELLS_FOR_COLUMNS // len(model.predictors), _FEWEST_ROWS), _MOST_ROWS)
     effects = Attributor(model, seed)(typical_rows(model, n_rows, seed + 1))
@@ -224,7 +225,7 @@ def _explain_model(model: "Model", top: int, seed: int) -> ModelExplanation:
     return ModelExplanation(columns, parts_by_class(model, seed), interactions)
 
 
-def _top_interactions(model: "Model", top: int, seed: int) -> pd.DataFrame:
+def _top_interactions(model: Model, top: int, seed: int) -> pd.DataFrame:
     if top < 1:
         raise KgmlError(f"The number of interactions must be at least 1, not {top}.")
     found = []
@@ -233,7 +234,7 @@ def _top_interactions(model: "Model", top: int, seed: int) -> pd.DataFrame:
     return pd.DataFrame([each.to_json() for each in found], columns=[*_INTERACTION, "information"])
 
 
-def parts_by_class(model: "Model", seed: int) -> pd.DataFrame:
+def parts_by_class(model: Model, seed: int) -> pd.DataFrame:
     """Means over typical rows, each of which counts for a class by its probability."""
     rows = typical_rows(model, _ROWS_FOR_PARTS, seed)
     terms, attention = model.contributions(rows), model.attention(rows)

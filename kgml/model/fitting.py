@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from kgml.data.roles import Roles
+from kgml.data.roles import Roles, as_roles
 from kgml.data.table import TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.bin_cells import BinCells
@@ -74,7 +74,7 @@ def train(
     with joined_world(device) as world, tempfile.TemporaryDirectory(prefix="kgml-") as scratch:
         mix = Mix.open(
             {name: _open(name, given, network, start) for name, given in named.items()},
-            target if isinstance(target, Roles) else Roles(str(target)),
+            as_roles(target),
             validation=validation,
             by_rows=settings.weigh == "rows",
             seed=seed,
@@ -140,6 +140,7 @@ def _about(mix: Mix, rows: EncodedMix, settings: Settings, seed: int) -> dict[st
     sources = {
         name: {
             "rows": rows.lengths[name],
+            "held_out": rows.n_held_out[name],
             "share": mix.shares[name],
             "generated": each.source.generated,
             "checksum": each.table.checksum,

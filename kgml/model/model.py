@@ -3,14 +3,14 @@
 import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.special import log_softmax
 
-from kgml.data.arrays import Array, Bools, Floats
+from kgml.data.arrays import Array, Floats
 from kgml.data.columns import UNKNOWN, Categorical, Column
 from kgml.data.fingerprints import RowSet
 from kgml.data.formats.layout import numbered
@@ -161,12 +161,10 @@ class Model:
     def rarer_class(self) -> str:
         return min(reversed(self.classes), key=self.about["class_shares"].__getitem__)
 
-    def unseen(self, frame: pd.DataFrame) -> Bools:
-        """Rows with a level, or a gap, that training never showed in its column."""
-        frame, unseen = self._lined_up(frame), np.zeros(len(frame), dtype=bool)
-        for name in self.schema.features:
-            unseen |= self.schema[name].encode(frame[name]) == UNKNOWN
-        return unseen
+    def unseen(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """For each cell of the classifier's columns: a level, or a gap, that training never had."""
+        frame, names = self._lined_up(frame), self.schema.features
+        return pd.DataFrame({n: self.schema[n].encode(frame[n]) == UNKNOWN for n in names})
 
     def hidden(self, frame: pd.DataFrame) -> Floats:
         """(rows, units): the deep part's last hidden layer."""
@@ -237,3 +235,17 @@ class Model:
             adjustment,
             Network.load(Path(folder, "network")) if fields.get("has_population") else None,
         )
+
+
+ModelLike: TypeAlias = Model | str | os.PathLike[str]
+
+
+def as_model(model: ModelLike) -> Model:
+    if isinstance(model, str | os.PathLike):
+        return Model.load(model)
+    if not isinstance(model, Model):
+        raise KgmlError(
+            f"A model is a kgml.Model or its folder, not {type(model).__name__}. The result of "
+            "`correct` has one as `.model`."
+        )
+    return model

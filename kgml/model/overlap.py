@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -57,10 +57,15 @@ class Overlap:
         return len(hashes) if len(hashes) < MAX_ROWS else MAX_ROWS * 2.0**64 / float(hashes[-1])
 
 
+def tables_learnt(model: "Model") -> list[dict[str, Any]]:
+    """The tables that the model trained on, and the labelled reference that corrected it."""
+    return [*model.about["sources"].values(), *filter(None, [model.about.get("reference")])]
+
+
 def overlaps_of(model: "Model") -> list[Overlap]:
     """Empty counts against the real rows that the model trained on, and those its BIN counted."""
-    sources = model.about["sources"].values()
-    real = sum(source["rows"] for source in sources if not source["generated"])
+    tables = (table for table in tables_learnt(model) if not table.get("generated"))
+    real = sum(table["rows"] + table.get("held_out", 0) for table in tables)
     overlaps = [Overlap(model.schema, model.trained_rows, real)]
     if (network := model.network) is not None:
         overlaps.append(Overlap(network.schema, network.counted, network.about.get("rows", 0)))

@@ -1,8 +1,6 @@
 """Predictions for a whole table, a chunk at a time."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,12 +8,9 @@ from kgml.data.columns import spelling
 from kgml.data.table import TableLike
 from kgml.errors import KgmlError
 from kgml.model.attribution import Reasons
+from kgml.model.model import Model, ModelLike, as_model
+from kgml.model.unseen import Unseen
 from kgml.progress import progress
-
-if TYPE_CHECKING:
-    from kgml.model.model import Model
-
-logger = logging.getLogger(__name__)
 
 
 class Predictions:
@@ -23,7 +18,7 @@ class Predictions:
 
     def __init__(
         self,
-        model: "Model",
+        model: Model,
         data: TableLike,
         *,
         threshold: float | None = None,
@@ -38,7 +33,7 @@ class Predictions:
         self.table = table.aligned((), text=set(self._carried) - set(model.schema.names))
         self._model, self._threshold = model, threshold
         self._reasons = None if reasons is None else Reasons(model, reasons, seed)
-        self.unseen_rows = 0
+        self.unseen = Unseen(model)
         self.predicted = dict.fromkeys(model.classes, 0)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -46,7 +41,7 @@ class Predictions:
             for chunk in self.table.chunks():
                 yield self._predict(chunk)
                 advance(len(chunk))
-        warn_of_unseen(self.unseen_rows, self.table.n_rows, self.table.name)
+        self.unseen.warn(self.table.name)
 
     def _predict(self, chunk: pd.DataFrame) -> pd.DataFrame:
         scores = self._model.predict(chunk, threshold=self._threshold).set_axis(chunk.index)
@@ -57,14 +52,14 @@ class Predictions:
                 f"Cannot carry the column {clashes[0]!r} of {self.table.name}: the predictions "
                 "have one of that name. Rename it."
             )
-        self.unseen_rows += int(self._model.unseen(chunk).sum())
+        self.unseen.add(chunk)
         for label, count in scores["prediction"].value_counts().items():
             self.predicted[spelling(label)] += count
         return pd.concat([chunk[self._carried], scores], axis=1)
 
 
 def predict(
-    model: "Model",
+    model: ModelLike,
     data: TableLike,
     *,
     threshold: float | None = None,
@@ -80,17 +75,7 @@ def predict(
         reasons: How many of the values that most favour each prediction to add, with their effects.
         seed: For the reasons, which are estimated by sampling. Scores do not depend on it.
     """
+    model = as_model(model)
     chunks = Predictions(model, data, threshold=threshold, carry=carry, reasons=reasons, seed=seed)
     scores = pd.concat(chunks)
     return scores.set_axis(data.index) if isinstance(data, pd.DataFrame) else scores
-
-
-def warn_of_unseen(unseen: int, n_rows: int, table: str) -> None:
-    if unseen:
-        logger.warning(
-            "%s of the %s rows of %s hold a value that training never saw. They are scored from "
-            "their other columns.",
-            f"{unseen:,}",
-            f"{n_rows:,}",
-            table,
-        )

@@ -12,8 +12,8 @@ from kgml.data.arrays import Array, Bools, Ints
 from kgml.data.columns import UNKNOWN, Categorical, spelling
 from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
-from kgml.model.overlap import overlaps_of
-from kgml.model.prediction import warn_of_unseen
+from kgml.model.overlap import overlaps_of, tables_learnt
+from kgml.model.unseen import Unseen
 from kgml.progress import progress
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Scores:
     columns: pd.DataFrame  # indexed by position in the table
     unseen_rows: int  # rows with a value that training never saw
     trained_share: float  # of rows that equal a training row
+    flattering: bool  # more of them do than chance would give
 
     @property
     def right(self) -> Bools:
@@ -52,7 +53,7 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
     rng = np.random.default_rng(seed)
     kept = list(dict.fromkeys([target, *columns]))
     probabilities, frames = [], []
-    unlabelled = unseen = 0
+    unlabelled, unseen = 0, Unseen(model)
     overlaps = overlaps_of(model)
     with progress("Scoring", table.n_rows) as advance:
         for chunk in table.chunks():
@@ -62,7 +63,7 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
             if len(rows):
                 probabilities.append(model.predict_proba(rows))
                 frames.append(rows[kept].copy())
-                unseen += int(model.unseen(rows).sum())
+                unseen.add(rows)
                 for overlap in overlaps:
                     overlap.add(rows)
             advance(len(chunk))
@@ -76,17 +77,19 @@ def score_table(model: "Model", table: Table, columns: Sequence[str], seed: int)
     frame = pd.concat(frames)
     classes, labels = match_labels(frame[target], model.classes, table.name)
     padded = np.pad(np.concatenate(probabilities), [(0, 0), (0, len(classes) - len(model.classes))])
-    warn_of_unseen(unseen, len(frame), table.name)
+    unseen.warn(table.name)
     trained = max(overlap.share for overlap in overlaps)
-    same_table = table.checksum in (each["checksum"] for each in model.about["sources"].values())
-    if same_table or any(overlap.beyond_chance for overlap in overlaps):
+    same_table = table.checksum in (each["checksum"] for each in tables_learnt(model))
+    flattering = same_table or any(overlap.beyond_chance for overlap in overlaps)
+    if flattering:
         logger.warning(
-            "%s of the rows of %s were used in training, so these figures are too good. "
-            "Evaluate on rows that the model has not seen.",
+            "%s of the rows of %s were used in training the model of %s, so its figures are too "
+            "good. Evaluate on rows that it has not seen.",
             "All" if same_table else f"{trained:.0%}",
             table.name,
+            " and ".join(model.about["sources"]),
         )
-    return Scores(target, classes, padded, labels, frame, unseen, trained)
+    return Scores(target, classes, padded, labels, frame, unseen.n_rows, trained, flattering)
 
 
 def has_label(labels: pd.Series) -> Bools:

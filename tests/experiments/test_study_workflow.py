@@ -51,3 +51,20 @@ def test_evaluate_takes_the_studys_weights_and_compares_only_its_target(kgml, ma
     assert outcome.json["by"]["city"]["north"]["log_loss"] is None
     assert (list(outcome.json["models"]), outcome.json["missing_baselines"]) == (["mine"], [])
     assert "Left out other, which predicts 'owner'" in outcome.stderr
+
+
+def test_a_model_given_the_network_is_no_baseline_and_a_leak_is_named(kgml, make_loans):
+    make_loans(1000).to_csv("loans.csv", index=False)
+    kgml("init", "loans.csv", "--target", "default")
+    kgml("make-biased", "--where", "city=west")
+    kgml("learn")
+    for words in (["test"], ["biased"], ["biased", "--network", "network"]):
+        assert "replace" not in kgml("train", *words, "--epochs", 1).stderr
+    models = kgml("evaluate", "--json").json["models"]
+    assert {name: "lift" in found for name, found in models.items()} == {
+        "test-wbdf": True,
+        "biased-wbdf": False,
+        "biased+network-wbdf": True,
+    }
+    assert "test-wbdf has learnt from these rows" in kgml("evaluate").stdout
+    assert "replace models/biased-wbdf" in kgml("train", "biased", "--epochs", 1).stderr

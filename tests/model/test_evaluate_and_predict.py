@@ -245,3 +245,27 @@ def test_the_library_keeps_a_dataframes_index(model, fresh):
     found = predict(model, rows, carry="age")
     pd.testing.assert_series_equal(found["age"], rows["age"])
     np.testing.assert_allclose(found["p_yes"], model.predict_proba(rows)[:, 1])
+
+
+def test_the_verbs_take_a_models_folder_and_name_the_column_of_a_new_level(
+    saved, model, fresh, caplog
+):
+    fresh.loc[:4, "city"] = "east"
+    pd.testing.assert_frame_equal(predict("model", fresh), predict(model, fresh))
+    assert "5 of the 600 rows of the DataFrame hold a value" in caplog.text
+    assert "never saw, in 'city'." in caplog.text
+    assert evaluate(Path("model"), fresh).metrics == evaluate(model, fresh).metrics
+    with pytest.raises(KgmlError, match="not dict"):
+        predict({}, fresh)
+
+
+def test_saving_over_a_model_keeps_the_users_files_and_none_of_the_old_model(saved, make_loans):
+    mine = {Path("model/scores.csv"): "mine", Path("model/bin/notes/why.txt"): "also mine"}
+    for path, text in mine.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    linear = train(make_loans(200), "default", settings=Settings(architecture="lr", epochs=1))
+    for _ in range(2):
+        linear.save("model")
+        assert {path: path.read_text() for path in mine} == mine
+    assert [path.name for path in Path("model/bin").iterdir()] == ["notes"]

@@ -62,7 +62,7 @@ def test_unseen_values_give_finite_probabilities_and_are_counted(model, make_loa
         city=["mars", None, "north", "north"], age=[1e300, -np.inf, 30, None]
     )
     np.testing.assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
-    assert model.unseen(rows).tolist() == [True, True, False, True]
+    assert model.unseen(rows).any(axis=1).tolist() == [True, True, False, True]
     assert model.predict(rows[:0]).columns.tolist() == ["prediction", "p_no", "p_yes"]
 
 
