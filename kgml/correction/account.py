@@ -12,9 +12,11 @@ def what_was_done(
     evidence: Evidence, stages: Sequence[Stage], holdout: Holdout | None, population: Population
 ) -> Iterator[str]:
     target = evidence.target.name
+    withheld = 0 if holdout is None else len(holdout.withheld)
     yield (
         f"Trained the classifier on the {evidence.n_labelled:,} labelled rows of "
-        f"{evidence.table.name}."
+        f"{evidence.table.name}"
+        + (f", less {withheld:,} that the reference shares." if withheld else ".")
     )
     if holdout is not None and holdout.surplus is not None:
         yield f"Trained it again with {len(holdout.surplus):,} reference rows beside them."
@@ -34,8 +36,7 @@ def what_was_done(
         share = population.generated.weights.sum() / population.sample.weights.sum()
         yield (
             f"Weighted the real rows, and generated {n_generated:,} rows for the {share:.1%} of "
-            "the "
-            "population that they cannot stand for."
+            "the population that they cannot stand for."
         )
     else:
         yield "Weighted the real rows. They cover the population, so none had to be generated."

@@ -8,6 +8,7 @@ from kgml.correction import account
 from kgml.correction.classifiers import Trainer, hold_out
 from kgml.correction.diagnosing import Tables, examine
 from kgml.correction.diagnosis import describe
+from kgml.correction.evidence import Evidence
 from kgml.correction.judges import read_test
 from kgml.correction.population import Population
 from kgml.correction.procedure import cross_fit, fit_correction, on_test
@@ -15,9 +16,11 @@ from kgml.correction.result import Correction
 from kgml.correction.shares import class_shares
 from kgml.correction.stages import combined
 from kgml.correction.verdict import Verdict, judge, movement
+from kgml.data.fingerprints import fingerprints
 from kgml.data.roles import Roles
 from kgml.data.table import TableLike, open_table
 from kgml.knowledge.spec import SpecLike
+from kgml.model.model import Model
 from kgml.model.settings import Settings
 
 _MOVED_ROWS = 5000
@@ -81,7 +84,7 @@ def correct(
         verdict = judge(held_out, evidence.hidden, moved, assumed)
 
     return Correction(
-        replace(fitted.model, population=population.network),
+        _with_reference_on_record(replace(fitted.model, population=population.network), evidence),
         uncorrected,
         describe(evidence, stages).after(corrected),
         verdict,
@@ -91,4 +94,16 @@ def correct(
         held_out,
         {"seed": seed, "inputs": inputs},
         population,
+    )
+
+
+def _with_reference_on_record(model: Model, evidence: Evidence) -> Model:
+    """So that `evaluate` can warn of the labels that the correction was fitted to."""
+    if (truth := evidence.truth) is None:
+        return model
+    reference = {"rows": len(truth.rows), "checksum": truth.table.checksum}
+    return replace(
+        model,
+        trained_rows=model.trained_rows.plus(fingerprints(model.schema, truth.rows.frame)),
+        about=model.about | {"reference": reference},
     )

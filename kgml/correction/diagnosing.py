@@ -11,7 +11,7 @@ from kgml.correction.diagnosis import Diagnosis, describe
 from kgml.correction.evidence import Evidence
 from kgml.correction.gathering import gather
 from kgml.correction.stages import Stage, find_stages
-from kgml.data.roles import Roles
+from kgml.data.roles import Roles, as_roles
 from kgml.data.table import Table, TableLike
 from kgml.knowledge.spec import SpecLike
 
@@ -51,7 +51,7 @@ def examine(
     spec: SpecLike | None,
     seed: int,
 ) -> tuple[Evidence, list[Stage]]:
-    roles = Roles(target) if isinstance(target, str) else target
+    roles = as_roles(target)
     rng = np.random.default_rng(seed)
     evidence = gather(table, roles, _listed(reference), _listed(marginals), spec, rng)
     return evidence, find_stages(evidence, rng)

@@ -98,8 +98,7 @@ class Diagnosis:
             )
         return (
             f"No evidence that the {self.rows:,} labelled rows of {self.table} are biased, going "
-            "by "
-            f"{sources}."
+            f"by {sources}."
         )
 
     def after(self, corrected: Rows) -> Self:
@@ -245,4 +244,13 @@ def _limits(evidence: Evidence, stages: Sequence[Stage]) -> Iterator[str]:
         yield (
             f"The tables do not include {target}, so they can neither show nor repair selection on "
             "the outcome. They only restore the mix of the columns that they count."
+        )
+    if any(r.own for r in evidence.references) and evidence.layout.roles.weight is None:
+        labelled = evidence.n_labelled / evidence.table.n_rows
+        shares = labelled * evidence.biased.class_shares(evidence.n_classes)
+        rare = int(shares.argmin())
+        yield (
+            f"With nothing assumed about the rows without a label, {target} is "
+            f"{evidence.target.levels[rare]} in {shares[rare]:.1%} to "
+            f"{shares[rare] + 1 - labelled:.1%} of all the rows."
         )

@@ -85,6 +85,7 @@ def gather(
             f"{roles.target!r}. All its rows serve as the population, and those with a label as "
             "the biased sample."
         )
+        notes += _known_only_with_the_label(layout, frame)
     elif unlabelled:
         notes.append(
             f"Skipped {table.n_rows - n_labelled:,} rows of {table.name} that have no "
@@ -97,6 +98,11 @@ def gather(
             f"{roles.target!r}."
         )
 
+    notes += [
+        f"{each.name} has no column {roles.weight!r}, so its rows weigh equally."
+        for each in (table, *others)
+        if roles.weight is not None and roles.weight not in each.columns
+    ]
     inputs = [table, *others, *published]
     evidence = Evidence(
         table,
@@ -146,7 +152,7 @@ def _labelled_chunks(
     for chunk in table.chunks():
         for label, count in chunk[target].value_counts().items():
             if count:
-                labels[label] = labels.get(label, 0) + count
+                labels[label] = labels.get(label, 0) + int(count)
         if len(labels) > MAX_CLASSES:
             raise KgmlError(
                 f"{target!r} in {table.name} has over {MAX_CLASSES} different values, and kgml "
@@ -194,9 +200,23 @@ def _widened(
     wanted = {target.name, *layout.roles.not_predictors}
     idle = [n for n in constant.columns if n in layout.known and n not in wanted and not varies(n)]
     if idle:
-        logger.info("Left out %s: constant in every table.", ", ".join(map(repr, idle)))
+        names = ", ".join(map(repr, idle))
+        logger.info("Left out %s: constant in the labelled rows and any reference.", names)
     known = {name: column for name, column in layout.known.items() if name not in idle}
     return Layout(known | {target.name: classes}, layout.roles)
+
+
+def _known_only_with_the_label(layout: Layout, frame: pd.DataFrame) -> list[str]:
+    """Such as a loan's rate. It tells the labelled rows from the others, and hides all else."""
+    labelled = frame[layout.target.name].notna()
+    return [
+        f"{name!r} is empty wherever {layout.target.name!r} is, so it may be known only after the "
+        f"decision. If so, leave it out with --ignore: as it is, it hides the real selection."
+        for name in layout.known
+        if name != layout.target.name
+        and frame[name][~labelled].isna().all()
+        and frame[name][labelled].notna().mean() > 0.5
+    ]
 
 
 def _identifiers(layout: Layout, sample: pd.DataFrame) -> tuple[str, ...]:

@@ -75,6 +75,12 @@ class Population:
         """A bounded, weighted sample of the corrected table."""
         return joined([self.real, self.generated])
 
+    def carried(self, frame: pd.DataFrame) -> Floats:
+        """(rows,): the share of such labelled rows of the population that real rows stand for."""
+        frame = self.evidence.layout.frame(frame)
+        labels = self.evidence.target.encode(frame[self.evidence.target.name])
+        return 1 - of_own_class(_weighting(self.evidence, self.lookups).lacking(frame), labels)
+
     def weights(self) -> Iterator[pd.DataFrame]:
         """Each labelled biased row's number (from 1), identifiers, and weight on its own."""
         evidence = self.evidence

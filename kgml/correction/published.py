@@ -92,6 +92,11 @@ class Published:
         """From `values` (cells, outputs)."""
         return Lookup(self.columns, values.reshape(*self.shape, -1))
 
+    def of_classes(self) -> Self:
+        """The table's totals for each class."""
+        shares = self.shares.sum(axis=0, keepdims=True)
+        return replace(self, columns=(), shares=shares, covered=self.covered.any(axis=0)[None])
+
     def part(self, amounts: Floats, noise: float = 0.0) -> Self:
         """Some of the shares as a table of their own. `noise` is 1 / rows, for rows taken out."""
         whole = float(amounts.sum())

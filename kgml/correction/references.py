@@ -16,6 +16,7 @@ MAX_ROWS = 200_000  # of a longer reference or test table, so many are drawn
 FEWEST_ROWS = 10
 STRAY_GAPS = 0.02  # up to this share of missing labels is taken for accidents
 _SAME_ROWS = 0.95
+_SURELY_LOST = 10  # rows expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,12 @@ def read_reference(
         )
     if absent := [name for name in features if name not in names]:
         notes.append(f"{table.name} lacks {_listed(absent)}, and is compared on the rest.")
-    notes += _strange_levels(layout, table, frame, names)
+    notes += _strange_levels(layout, table, frame, names, biased)
+    if not gaps.all() and (swap := _swapped(layout, target, frame, biased)):
+        raise KgmlError(
+            f"{table.name} has the label {swap[0]!r}, which the biased rows lack, and lacks "
+            f"{swap[1]!r}, which is common in them. Spell the class alike in both tables."
+        )
 
     compared = frame.drop(columns=target, errors="ignore") if gaps.all() else frame[~gaps]
     overlap = Matcher(data, layout, compared).overlap(table.name, compared, biased.frame)
@@ -119,7 +125,7 @@ def check_size(table: Table, rows: Rows) -> None:
 
 
 def _strange_levels(
-    layout: Layout, table: Table, frame: pd.DataFrame, names: tuple[str, ...]
+    layout: Layout, table: Table, frame: pd.DataFrame, names: tuple[str, ...], biased: Rows
 ) -> list[str]:
     notes = []
     for column in (layout.known[name] for name in names):
@@ -132,7 +138,25 @@ def _strange_levels(
                 f" occurs in the biased rows, which have {_listed(list(column.states))}. If they "
                 "mean the same, spell them alike: as it is, whole groups look absent."
             )
+        elif comparable and (swap := _swapped(layout, column.name, frame, biased)):
+            notes.append(
+                f"In {column.name!r}, {table.name} has {swap[0]!r}, which the biased rows lack, "
+                f"and lacks {swap[1]!r}, which is common in them. If they mean the same, spell "
+                "them alike: as it is, they are two groups."
+            )
     return notes
+
+
+def _swapped(
+    layout: Layout, name: str, frame: pd.DataFrame, biased: Rows
+) -> tuple[str, str] | None:
+    """A level that only `frame` has, and one that it lacks though chance cannot explain that."""
+    theirs, own = layout.column(name, frame[name]).value_counts(), biased.frame[name].value_counts()
+    new, lost = theirs.drop(own.index, errors="ignore"), own.drop(theirs.index, errors="ignore")
+    if new.empty or lost.empty:
+        return None
+    expected = lost.iloc[0] / own.sum() * (theirs.sum() - new.sum())
+    return (new.index[0], lost.index[0]) if expected >= _SURELY_LOST else None
 
 
 def _digits(label: str) -> str:

@@ -150,11 +150,17 @@ def _labelled_like(column: Column, values: pd.Series) -> Column:
 
 def _fidelity(result: Correction, seed: int) -> Fidelity | None:
     population, evidence = result.population, result.population.evidence
-    real, against = population.biased, "of the biased rows, with their corrected weights"
+    generated = Sample.of(result.network.generate(ROWS, seed=seed))
     if evidence.references:
         widest = max(evidence.references, key=lambda each: len(each.rows.frame.columns))
         real, against = widest.rows, f"rows of {widest.name}, which the network has seen"
-    generated = Sample.of(result.network.generate(ROWS, seed=seed))
+    else:
+        real, against = population.biased, "of the biased rows, with their corrected weights"
+        # Rows that fill a gap are meant to be unlike any real one.
+        kept = np.random.default_rng(seed).random(ROWS) < population.carried(generated.frame)
+        if not kept.any():
+            return None
+        generated = Sample.of(generated.frame[kept])
     return measure_fidelity(generated, _sample(real), against, result.network, seed)
 
 

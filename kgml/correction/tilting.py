@@ -14,7 +14,7 @@ from kgml.correction.rows import Rows
 from kgml.correction.stages import Stage, combined, weighted
 from kgml.correction.terms import Selection
 from kgml.data.arrays import Floats
-from kgml.model.adjustment_parts import Lookup, Rarity
+from kgml.model.adjustment_parts import Lookup, Rarity, summed
 from kgml.model.adjustment_steps import Blend, Chain, Doubt, Offset, Soften, Step
 
 _REAL_ROWS = 20_000
@@ -69,10 +69,17 @@ def fit_tilt(
     tangle = _HEDGE_PER_TERM * max(0, sum(term.on_outcome for term in found) - 1)
     hedge = Soften(1.0, min(_HEDGE + tangle, _LARGEST_HEDGE))
     others = weighted(real, combined([s for s in stages if not s.published], n_classes))
-    scored = np.exp(hedge(real.frame, score(real.frame))) * _shares(others, 1 - holes.share)
-    lookups = rake(tables, frame, np.concatenate([scored, imagined]), size, spread)
+    # The classifier cannot tell a hidden column's cells apart, so there the rows' own labels speak.
+    sighted = [table for table in tables if not set(table.names).isdisjoint(evidence.hidden)]
+    chances = real.one_hot(n_classes) if sighted else np.exp(hedge(real.frame, score(real.frame)))
+    mass = np.concatenate([chances * _shares(others, 1 - holes.share), imagined])
+    lookups = rake(tables, frame, mass, size, spread)
     steps += [hedge] * any(table.has_target for table in tables)
     steps.append(blind_offset(lookups, evidence.hidden, evidence.features, others))
+    if totals := [table.of_classes() for table in sighted if table.has_target]:
+        mass *= np.exp(summed(lookups, frame, n_classes))
+        blind = np.exp(Chain(tuple(steps))(frame, score(frame))) * mass.sum(axis=1, keepdims=True)
+        steps.append(Offset(rake(totals, frame, blind, size, spread)))
     raking = rake(tables, frame, np.concatenate([seen(whole), imagined]), size, _BIASED_SPREAD)
     return Tilt(tuple(steps), raking)
 

@@ -20,6 +20,7 @@ _ERRORS_TO_DETECT = 2.8  # a gain of so many standard errors is significant 4 ti
 _WORTH_FINDING = 0.01  # of the uncorrected log loss
 _LARGEST_LOSS = -math.log(1e-6)
 _FEWEST_IN_SUBGROUP = 10
+_Z = 1.96
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,13 +174,30 @@ def _rounded(count: float) -> int:
 
 
 def _score(name: str, rows: Rows, chances: Floats, uncorrected: Floats) -> Score:
-    own, theirs = (
-        -np.log(of_own_class(p, rows.labels).clip(math.exp(-_LARGEST_LOSS)))
-        for p in (chances, uncorrected)
-    )
+    losses, before = (-np.log(p.clip(math.exp(-_LARGEST_LOSS))) for p in (chances, uncorrected))
+    own, theirs = of_own_class(losses, rows.labels), of_own_class(before, rows.labels)
     right = np.average(chances.argmax(axis=1) == rows.labels, weights=rows.weights)
     gain = paired_difference(theirs, own, rows.weights, rows.groups)
+    unshown = _error_from_rare_classes(rows, before - losses, uncorrected)
+    margin = math.hypot(gain.high - gain.value, _Z * unshown)
+    gain = Estimate(
+        gain.value, gain.value - margin, gain.value + margin, math.hypot(gain.error, unshown)
+    )
     return Score(name, float(np.average(own, weights=rows.weights)), float(right), gain)
+
+
+def _error_from_rare_classes(rows: Rows, gains: Floats, uncorrected: Floats) -> float:
+    """The standard error that is hidden when a sample happens to lack the rows of a rare class.
+
+    Without a default among them, lowering every risk gains on each row, and looks certain. So the
+    spread counts the rows that the uncorrected model expects, up to Wilson's bound for none seen.
+    `gains` (rows, classes) are what each row would gain, were it of each class.
+    """
+    size, shares = rows.effective_size, rows.weights / rows.weights.sum()
+    expected = shares @ uncorrected
+    squares = shares @ (uncorrected * gains**2) / expected.clip(min=1e-12)
+    lacking = np.minimum(size * expected, _Z**2) - size * rows.class_shares(len(expected))
+    return math.sqrt(lacking.clip(min=0) @ squares) / size
 
 
 def _subgroups(held_out: HeldOut, column: str) -> list[Subgroup]:

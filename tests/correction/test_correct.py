@@ -10,9 +10,11 @@ import pytest
 
 from kgml.correction import classifiers, gathering
 from kgml.correction.correcting import correct
+from kgml.correction.report_findings import findings
 from kgml.data.roles import Roles
 from kgml.errors import KgmlError
 from kgml.knowledge.learning import learn
+from kgml.model.evaluation import evaluate
 from kgml.model.model import Model
 from kgml.model.settings import Settings
 
@@ -373,3 +375,42 @@ def test_the_command_and_predict_with_a_threshold(kgml, few_defaults, audit):
     scores = pd.read_csv("scores.csv")
     assert ((scores.prediction == "yes") == (scores.p_yes >= 0.1)).all()
     assert "not a kgml model" in kgml(*words, "--out", "audit.csv", status=2).stderr
+
+
+def test_an_audit_without_one_case_of_a_rare_outcome_proves_no_gain(make_loans):
+    def rare(n, seed):
+        rows = make_loans(n, seed)
+        return rows.assign(default=rows.default.where(rows.index % 12 == 0, "no"))
+
+    audit = rare(200, 2).query("default == 'no'").head(60)
+    verdict = run(rare(3000, 1), reference=audit).verdict
+    assert verdict.scores[0].gain.value > 0
+    assert verdict.word == "unclear"
+
+
+def test_evaluating_on_the_reference_warns_for_the_corrected_model_alone(
+    labelled, audit, people, caplog
+):
+    for model, rows in [(labelled.uncorrected, audit), (labelled.model, people)]:
+        assert not evaluate(model, rows).scores.flattering
+    assert evaluate(labelled.model, audit[:300]).scores.trained_share == 1
+    assert "were used in training" in caplog.text
+
+
+def test_a_table_of_a_hidden_column_still_gives_the_published_class_share(loans, census):
+    biased = thinned(loans, np.where((loans.owner == "no") & (loans.default == "yes"), 0.1, 1))
+    roles = Roles("default", not_predictors="owner")
+    model = run(biased, roles, marginals=counts(census, "owner", "default")).model
+    wanted = (census.default == "yes").mean()
+    assert model.predict_proba(census[:5000])[:, 1].mean() == pytest.approx(wanted, abs=0.015)
+
+
+def test_one_class_under_two_names_is_refused(loans, audit):
+    with pytest.raises(KgmlError, match=r"has the label 'charged off'.* lacks 'yes'"):
+        run(loans, reference=audit.replace({"default": {"yes": "charged off"}}))
+
+
+def test_generated_rows_that_fill_a_gap_do_not_count_as_unfaithful(loans, census):
+    result = run(loans[loans.city != "south"], marginals=counts(census, "city", "default"))
+    (city,) = (c for c in findings(result).fidelity.columns if c.columns == ("city",))
+    assert city.distance < 0.05

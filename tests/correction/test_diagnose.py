@@ -1,5 +1,7 @@
 """The diagnosis against biases planted in synthetic loans."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -226,3 +228,38 @@ def test_the_command_prints_words_or_json(kgml, loans, audit):
     assert [term["group"] for term in result["terms"]] == ["city is [bold]"]
     assert "DATA" in kgml("diagnose", "--help").stdout
     assert "a table to read" in kgml("diagnose", "--target", "default", status=2).stderr
+
+
+@pytest.mark.parametrize("kind", ["Int64", "boolean", "string", "category"])
+def test_a_target_of_any_type_and_name_gives_json(make_loans, kind):
+    rows = make_loans(400)
+    rows[7] = (rows.pop("default") == "yes").astype(int).where(rows.index % 4 > 0).astype(kind)
+    assert json.loads(json.dumps(diagnose(rows, target=7).to_json()))["rows"] == 300
+
+
+def test_levels_typed_another_way_show_no_bias(make_loans):
+    rows, audit = make_loans(2000), make_loans(500, seed=1)
+    rows = rows.replace({"north": "far-north"}).assign(owner=rows.owner == "yes")
+    audit = audit.replace({"north": "Far north"}).assign(owner=(audit.owner == "yes").astype(int))
+    found = diagnose(rows, target="default", reference=audit)
+    assert not found.biased
+    assert not found.notes
+
+
+def test_a_level_under_two_names_is_pointed_out(make_loans):
+    audit = make_loans(500, seed=1).replace({"west": "W"})
+    (note,) = diagnose(make_loans(2000), target="default", reference=audit).notes
+    assert "has 'W', which the biased rows lack, and lacks 'west'" in note
+
+
+def test_a_table_without_the_weights_is_named(make_loans):
+    rows, roles = make_loans(500).assign(w=2.0), Roles("default", weight="w")
+    (note,) = diagnose(rows, target=roles, reference=make_loans(200, seed=1)).notes
+    assert note == "the reference has no column 'w', so its rows weigh equally."
+
+
+def test_a_lenders_table_gets_bounds_and_a_word_on_columns_that_follow_the_decision(make_loans):
+    rows = make_loans(1000).assign(default=["yes"] * 150 + ["no"] * 650 + [None] * 200)
+    found = diagnose(rows.assign(rate=rows.income.where(rows.default.notna())), target="default")
+    assert "default is yes in 15.0% to 35.0% of all the rows" in found.limits[-1]
+    assert [note[:6] for note in found.notes if "--ignore" in note] == ["'rate'"]
