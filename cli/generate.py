@@ -107,12 +107,16 @@ def _shard(text: str | None) -> tuple[int, int]:
 
 
 def _values(pairs: list[str], names: tuple[str, ...]) -> dict[str, str]:
-    """Names and values may both hold "=", so the split is where a column's name ends."""
+    """Names and values may both hold "=", so the split is where a column's name ends.
+
+    age>=65 is short for age=>=65.
+    """
     spelling = {name.casefold(): name for name in names} | {name: name for name in names}
     values: dict[str, str] = {}
     for pair in pairs:
         splits = [
-            (pair[: m.start()].strip(), pair[m.end() :].strip()) for m in re.finditer("=", pair)
+            (pair[: m.start()].strip(), _value(pair[m.start() :]))
+            for m in re.finditer("[=<>]", pair)
         ]
         if not splits:
             raise KgmlError(f"--given is {pair!r}. Write it as COL=VALUE.")
@@ -121,6 +125,10 @@ def _values(pairs: list[str], names: tuple[str, ...]) -> dict[str, str]:
         if values.setdefault(name, value) != value:
             raise KgmlError(f"--given has two values for {name!r}, and no row has both. Keep one.")
     return values
+
+
+def _value(rest: str) -> str:
+    return rest[1:].strip() if rest.startswith("=") else re.sub(r"^([<>]=?) +", r"\1", rest)
 
 
 def _with_progress(chunks: "Iterable[pd.DataFrame]", n_rows: int) -> "Iterator[pd.DataFrame]":

@@ -210,11 +210,18 @@ class Numeric:
                 draws[code] = inside[np.searchsorted(ends, grid).clip(max=len(inside) - 1)]
         return draws
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """The smallest and the largest number that the column knows of or can draw."""
+        numbers = np.append(self._draws[: len(self.cuts) + 1], self.values)
+        return float(numbers.min()), float(numbers.max())
+
     def _even_draws(self, code: int, grid: Floats) -> Floats:
         """Spread a bin with no known values evenly. An open bin is as wide as its neighbour."""
         cuts = self.cuts or (0.0,)
         first, last = (cuts[1] - cuts[0], cuts[-1] - cuts[-2]) if len(cuts) > 1 else (1.0, 1.0)
-        edges = (cuts[0] - first, *cuts, cuts[-1] + last)
+        floor = 0 if cuts[0] > 0 else -np.inf  # positive cuts are those of ages, sums and the like
+        edges = (max(cuts[0] - first, floor), *cuts, cuts[-1] + last)
         step = 10.0 ** -(6 if self.decimals is None else self.decimals)
         low, high = np.ceil(np.round(np.array(edges[code : code + 2]) / step, 6))
         draws: Floats = np.floor(low + grid * max(high - low, 1)) * step

@@ -1,5 +1,6 @@
 """Rows in the original columns, in chunks that each have a random stream of their own."""
 
+import logging
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -11,6 +12,8 @@ from kgml.errors import KgmlError, suggestion
 from kgml.network.inference import ImpossibleEvidenceError, Query
 from kgml.network.sampling import Sampler
 from kgml.network.tables import Tables
+
+logger = logging.getLogger(__name__)
 
 CHUNK_ROWS = 2**16
 
@@ -28,16 +31,27 @@ def find_state(column: Column, value: object) -> tuple[int, float | None]:
                 raise KgmlError(
                     f"Column {column.name!r} holds whole numbers, and {text} is not one."
                 )
-            return int(column.bin(np.array([number]))[0]), number
+            code, (low, high) = int(column.bin(np.array([number]))[0]), column.span
+            if not low <= number <= high:
+                logger.warning(
+                    f"{column.name}={text} is outside the numbers that the network generates, "
+                    f"{low:.10g} to {high:.10g}. The other columns are drawn as for the bin "
+                    f"{column.states[code]}."
+                )
+            return code, number
     elif (code := column.code(value)) != UNKNOWN:
         return code, None
     if text in column.states:
         return column.states.index(text), None
     if column.missing and (value is None or value is pd.NA or text in ("", "nan")):
         return column.n_states - 1, None
-    what = "number or bin" if isinstance(column, Numeric) else "level"
+    if isinstance(column, Numeric):
+        raise KgmlError(
+            f"{text!r} is not a number or bin of column {column.name!r}. Give one number, or one "
+            f"of its bins: {'; '.join(column.states)}."
+        )
     raise KgmlError(
-        f"{text!r} is not a {what} of column {column.name!r}. {suggestion(text, column.states)}"
+        f"{text!r} is not a level of column {column.name!r}. {suggestion(text, column.states)}"
     )
 
 

@@ -62,6 +62,18 @@ def test_given_takes_levels_and_numbers(learnt):
     assert (set(rows.city), set(rows.age), rows.age.dtype) == ({"west"}, {33}, "int64")
 
 
+def test_given_takes_a_bin_as_a_comparison_and_warns_outside_the_range(run, lending_spec):
+    shutil.copy(lending_spec, "lending.yaml")
+    run("learn --spec lending.yaml --out n")
+    line = "generate --network n --n 2000 --out rows.csv --given "
+    for given, ages in (("age>=65", range(65, 80)), ("age<25", range(18, 25)), ("age=79", [79])):
+        assert not run(line + given).stderr
+        assert set(pd.read_csv("rows.csv").age) == set(ages)
+    assert "its bins: <25; [25, 35)" in run(line + "age>=60", status=2).stderr
+    for age in (17, 80):
+        assert "that the network generates, 18 to 79" in run(f"{line}age={age}").stderr
+
+
 def test_learn_writes_a_spec_that_needs_no_data(run):
     run("learn loans.csv --target default --k 1 --out learnt.yaml")
     assert "source: [reference]" in Path("learnt.yaml").read_text()
