@@ -34,15 +34,20 @@ def meet_marginals(draft: Draft, targets: Sequence[Target]) -> tuple[Draft, list
         _seed_absent_cells(draft, target)
         draft.link(target.columns, target.name)
     upstream = with_ancestors(draft.parents, (name for t in targets for name in t.columns))
-    if not all(
-        draft.tables[node].raking and draft.tables[node].stated is None for node in upstream
-    ):
+    raked = all(draft.tables[n].raking and draft.tables[n].stated is None for n in upstream)
+    if not raked:
         shift_ancestors(draft, targets)
     start = draft.copy()
     have, exact = _close_gaps(draft, targets)
     met = _MET if exact else _MET_BY_DRAWS
 
     clashes = list(_clashes(targets))
+    if _gap(targets, have) > met and not clashes and raked:
+        # Raking cannot make room upstream for a cell that has no rows. That matters where the cell
+        # is impossible under most states of its parents.
+        shift_ancestors(shifted := start.copy(), targets)
+        if _gap(targets, (again := _close_gaps(shifted, targets))[0]) < _gap(targets, have):
+            draft, (have, exact) = shifted, again
     if _gap(targets, have) > met and not clashes and (merged := _merged(start, targets)):
         start.link(merged.columns, "meeting all the marginal tables at once")
         shift_ancestors(start, [merged])
@@ -181,10 +186,14 @@ def _shortfall(targets: Sequence[Target], have: Sequence[Floats]) -> str:
 def _merged(draft: Draft, targets: Sequence[Target]) -> Target | None:
     """One table over the columns of those that overlap, the nearest that meets them all.
 
-    Tables that share a column can imply a dependence between columns that they do not share.
+    Tables that share a column can imply a dependence between columns that they do not share. A
+    parent that rules out some of a column's states has to move with it, so it joins too.
     """
-    columns = draft.in_order({name for target in targets for name in target.columns})
-    if len(targets) < 2 or draft.n_cells(columns) > _MAX_MERGED_CELLS:
+    published = {name for target in targets for name in target.columns}
+    zeros = [t for name in published for t in draft.tables[name].tilts if not t.factors.all()]
+    columns = draft.in_order(published.union(*(tilt.columns for tilt in zeros)))
+    nothing_new = len(targets) < 2 and len(columns) == len(published)
+    if nothing_new or draft.n_cells(columns) > _MAX_MERGED_CELLS:
         return None
     states, weights, _ = weighted_states(draft, columns)
     weights, _ = rake(states, weights, targets)
@@ -192,7 +201,8 @@ def _merged(draft: Draft, targets: Sequence[Target]) -> Target | None:
     joint = np.zeros(shape)
     np.add.at(joint, tuple(states.values()), weights / weights.sum())
     places, covered = tuple(map(np.arange, shape)), np.pad(np.ones(shape, dtype=bool), (0, 1))
-    return Target("all tables", tuple(columns), places, (), np.pad(joint, (0, 1)), covered)
+    labels = ((),) * len(columns)
+    return Target("all tables", tuple(columns), places, labels, np.pad(joint, (0, 1)), covered)
 
 
 def _report(target: Target, have: Floats) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """YAML as plain text, lists and mappings that remember their lines. `no` and `01` stay text."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from kgml.knowledge.faults import FaultError, Faults
 
 MAX_DEPTH = 20
 MAX_ITEMS = 5_000_000  # with every alias written out
+NO_SEPARATORS = "Write numbers without thousands separators, as in 12500."
 
 
 @dataclass(slots=True)
@@ -37,6 +39,8 @@ class Item:
             number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         except ValueError:
             number = math.nan
+        if re.fullmatch(r"-?[1-9]\d{0,2}([, ']\d{3})+(\.\d+)?", text) and math.isnan(number):
+            raise FaultError(self.line, f"{text!r} is not a number. {NO_SEPARATORS}")
         if not math.isfinite(number):
             raise FaultError(self.line, f"{text!r} is not a number. Write one like 0.25 or 25%.")
         return number
@@ -119,13 +123,36 @@ def _collect(start: Any, parts: list[Item], faults: Faults) -> Item:
     if isinstance(start, yaml.SequenceStartEvent):
         return Item(parts, line, size=size)
     entries: dict[str, Item] = {}
-    for key, item in zip(parts[::2], parts[1::2], strict=True):
+    for key, item in _rejoined(parts):
         item.key_line = key.line
         with faults.caught():
             first = entries.setdefault(key.text(), item)
             if first is not item:
                 faults.add(key.line, f"{key.value!r} is already given on line {first.key_line}.")
     return Item(entries, line, size=size)
+
+
+def _rejoined(parts: list[Item]) -> list[tuple[Item, Item]]:
+    """A mapping's entries. YAML takes a thousands separator for the end of one: {a: 12,500}."""
+    entries: list[tuple[Item, Item]] = []
+    for key, item in zip(parts[::2], parts[1::2], strict=True):
+        last_key, last = entries[-1] if entries else (key, item)
+        before = last.value or last_key.value
+        split = (
+            entries
+            and last_key.line == key.line
+            and isinstance(before, str)
+            and isinstance(key.value, str)
+            and re.search(r"\d$", before)
+            and re.match(r"\d{3}(?!\d)", key.value)
+        )
+        if split and last.value == "":
+            entries[-1] = Item(f"{before},{key.value}", key.line), item
+        elif split and item.value == "":
+            entries[-1] = last_key, Item(f"{before},{key.value}", key.line)
+        else:
+            entries.append((key, item))
+    return entries
 
 
 def _syntax_message(name: str, text: str, error: yaml.YAMLError) -> str:

@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kgml.data.columns import Categorical, Column
 from kgml.data.roles import Roles, choose_columns, open_labelled
 from kgml.data.schema import Schema
 from kgml.data.table import ReadOptions, Table, TableLike, open_table
@@ -16,6 +17,8 @@ from kgml.errors import KgmlError
 from kgml.knowledge.adjusting import meet_marginals
 from kgml.knowledge.counting import count, raking_factors, with_all_states
 from kgml.knowledge.editing import Draft
+from kgml.knowledge.marginal_labels import check_other_names
+from kgml.knowledge.moves import warn_of_moves
 from kgml.knowledge.shaping import Search, check_search, learn_shape
 from kgml.knowledge.spec import Knowledge, Spec, SpecLike, open_spec, read_knowledge, seen_columns
 from kgml.knowledge.spec_columns import Names
@@ -75,6 +78,7 @@ def learn(
         if table.n_rows > _SAMPLE_ROWS:
             seen = with_all_states(seen, table, roles)
         knowledge = read_knowledge(seen, opened, marginals, options)
+        _check_levels(knowledge, seen, sample, opened)
         network = _from_rows(table, sample, roles, knowledge, structure, k, biased, seed)
         _warn_of_bias(network, knowledge, biased, table.name)
     elif spec is None and not marginals:
@@ -121,6 +125,17 @@ def _labelled_sample(table: Table, roles: Roles, seed: int) -> pd.DataFrame:
     if sample.empty:
         raise KgmlError(f"No row of {table.name} has a value for {roles.target!r}.")
     return sample
+
+
+def _check_levels(
+    knowledge: Knowledge, seen: Mapping[str, Column], sample: pd.DataFrame, spec: Spec
+) -> None:
+    declared = Names(spec.declared)  # a spec vouches for the levels that it lists
+    for marginal in knowledge.marginals:
+        for own in marginal.columns:
+            column = None if declared.get(own.name) else seen.get(own.name)
+            if isinstance(own, Categorical) and isinstance(column, Categorical):
+                check_other_names(marginal.name, own, column, sample[own.name])
 
 
 def _from_rows(
@@ -214,9 +229,25 @@ def _adjusted(network: Network, knowledge: Knowledge) -> Network:
     draft = Draft(network.tables, knowledge.constraints.forbidden)
     for zeros in knowledge.impossible:
         draft.forbid(zeros)
+    possible = draft.copy()
     reports: list[dict[str, Any]] = []
     if targets := [Target.of(marginal, network.schema) for marginal in knowledge.marginals]:
         draft, reports = meet_marginals(draft, targets)
+    name, schema = knowledge.name, network.schema
+    warn_of_moves(
+        network.tables,
+        possible,
+        schema,
+        f"What {name} calls impossible moves the probabilities that it states",
+        "What a case rules out goes to its other states. Give such cases rows of their own.",
+    )
+    warn_of_moves(
+        possible.tables,
+        draft,
+        schema,
+        f"Meeting {' and '.join(t.name for t in targets)} moves the probabilities of {name}",
+        "Where the two disagree, a marginal wins.",
+    )
     for node, table in draft.tables.items():
         if not table.sources:  # an even table that met the marginals as it was
             draft.tables[node] = replace(table, sources=("marginals",))

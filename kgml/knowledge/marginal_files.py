@@ -2,26 +2,34 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, spelling
+from kgml.data.columns import MISSING_STATE, Categorical, Column, Numeric, spelling
 from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
+from kgml.knowledge.bands import parse_band
 from kgml.knowledge.faults import Faults
-from kgml.knowledge.marginals import MAX_CELLS, Cell, Marginal, build_marginal, misspelt
+from kgml.knowledge.marginal_amounts import (
+    amount_columns,
+    has_numbers,
+    holds_counts,
+    read_amounts,
+    scale,
+)
+from kgml.knowledge.marginal_labels import is_known, misspelt, without_footnote
+from kgml.knowledge.marginal_totals import Cell, may_be_total
+from kgml.knowledge.marginals import MAX_CELLS, Marginal, build_marginal
 
 logger = logging.getLogger(__name__)
-
-_COUNTS = ("count", "counts", "n", "frequency", "freq", "number", "population", "persons")
-_SHARES = ("share", "shares", "proportion", "fraction", "percent", "percentage", "pct", "%")
 
 
 def read_marginal(
     table: Table, known: Mapping[str, Column], settled: Collection[str], *, any_column: bool
 ) -> Marginal:
-    """Read one row a cell, or a cross table whose headings are the levels of a column.
+    """Read one row a cell, or a cross table whose headings are the levels or bands of a column.
 
     `known` are the columns of the data and the spec; those in `settled` take no new states.
     With `any_column`, the table may bring columns of its own.
@@ -29,69 +37,133 @@ def read_marginal(
     table = table.aligned(known)
     if table.n_rows > MAX_CELLS:
         raise KgmlError(f"{table.name} has {table.n_rows:,} rows; the limit is {MAX_CELLS:,}.")
-    amounts = [n for n in table.columns if n.strip().casefold() in (*_COUNTS, *_SHARES, "total")]
-    amounts = [name for name in amounts if name not in known] or amounts[-1:]
+    frame = table.aligned((), text=table.columns).frame()
+    amounts = amount_columns(table.columns, known)
     keys = [name for name in table.columns if name not in amounts]
-    strange = [name for name in keys if name not in known]
-    across = _column_with_levels(
-        table.name, strange, [c for n, c in known.items() if n not in keys]
-    )
+    headings = [name for name in keys if name not in known and has_numbers(frame[name])]
+    spare = [column for name, column in known.items() if name not in keys]
+    across = _column_across(table.name, headings, spare, guess=all(map(may_be_total, amounts)))
     if across is not None:
-        keys, amounts = [name for name in keys if name in known], strange
-    elif not amounts or not keys:
+        keys = [name for name in keys if name not in headings]
+        amounts = [*headings, *filter(may_be_total, amounts)]
+    elif amounts and keys:
+        amounts = amounts[:1]
+    else:
         raise KgmlError(
             f"{table.name} has the columns {', '.join(map(repr, table.columns))}. A marginal table "
-            "needs some of the data's columns, and one named 'count' or 'share'."
+            "needs some of the data's columns, and either one named 'count' or 'share', or "
+            "headings that are the levels of another column as the data spells them."
         )
-    else:
-        amounts = [min(amounts, key=lambda name: name.strip().casefold() in _SHARES)]
-        keys = keys if any_column else _without_remarks(table, keys, known)
 
-    frame = table.aligned((), text=keys, numbers=amounts).frame()
-    labels = [[MISSING_STATE if pd.isna(x) else spelling(x) for x in frame[key]] for key in keys]
-    cells: list[Cell] = []
-    for amount in amounts:
-        numbers = frame[amount].to_numpy(dtype=float, na_value=np.nan).tolist()
-        for row, (number, *own) in enumerate(zip(numbers, *labels, strict=True), start=1):
-            cells.append((row, (*own, *[amount] * (across is not None)), number))
-    are_counts = None if across else amounts[0].strip().casefold() not in _SHARES
+    columns = [known.get(key, Categorical(key, ())) for key in keys if any_column or key in known]
+    labels = [
+        [MISSING_STATE if pd.isna(x) else spelling(x) for x in frame[c.name]] for c in columns
+    ]
+    rows = _unmerged(table.name, columns, [*zip(*labels, strict=True)] or [()] * len(frame))
+    if remarks := [key for key in keys if not any_column and key not in known]:
+        needed = len(set(rows)) < len(rows) or not (columns or across)
+        _pass_over(table.name, remarks, known, keys, needed=needed)
 
     faults = Faults(table.name, "row")
-    columns = [known.get(key, Categorical(key, ())) for key in [*keys, *filter(None, [across])]]
+    cells: list[Cell] = []
+    for amount in amounts:
+        numbers = read_amounts(table, frame[amount], faults) * (1 if across else scale(amount))
+        heading = () if across is None else (_label(amount, across),)
+        for place, (row, number) in enumerate(zip(rows, numbers.tolist(), strict=True), start=1):
+            cells.append((place, (*row, *heading), number))
+    faults.raise_if_any()
+    are_counts = None if across else holds_counts(amounts[0])
+    if frame[amounts[0]].astype(str).str.contains("%").any():
+        are_counts = False
+
+    columns += filter(None, [across])
     with faults.caught():
         marginal = build_marginal(table.name, columns, settled, cells, are_counts, faults)
     faults.raise_if_any()
     return marginal
 
 
-def _without_remarks(table: Table, keys: Sequence[str], known: Collection[str]) -> list[str]:
-    """Pass over unknown columns, unless one is misspelt or is needed to tell cells apart."""
-    kept, extra = [key for key in keys if key in known], [key for key in keys if key not in known]
-    if not extra:
-        return kept
-    slips = [key for key in extra if misspelt(key, [name for name in known if name not in kept])]
-    if slips or not kept or table.aligned((), text=kept).frame().duplicated(kept).any():
-        name = (slips or extra)[0]
+def _unmerged(
+    name: str, columns: Sequence[Column], rows: list[tuple[str, ...]]
+) -> list[tuple[str, ...]]:
+    """Fill the blanks under a label that spans several rows, unless they can mean "missing"."""
+    filled, blanks = rows[:1], set[int]()
+    for row in rows[1:]:
+        start = next((i for i, label in enumerate(row) if label != MISSING_STATE), 0)
+        filled.append((*filled[-1][:start], *row[start:]))
+        blanks.update(range(start))
+    if filled == rows or len(set(filled)) < len(filled):
+        return rows
+    repeats = any(one[0] == other[0] != MISSING_STATE for one, other in pairwise(rows))
+    if len(set(rows)) == len(rows) and (repeats or all(columns[i].missing for i in blanks)):
+        return rows
+    logger.info(f"In {name}, a blank under {columns[0].name!r} is read as the label above it.")
+    return filled
+
+
+def _pass_over(
+    name: str, remarks: Sequence[str], known: Collection[str], keys: Sequence[str], *, needed: bool
+) -> None:
+    """Pass over unknown columns, unless one is misspelt or they are needed to tell cells apart."""
+    slips = [x for x in remarks if misspelt(x, [other for other in known if other not in keys])]
+    if slips or needed:
+        column = (slips or remarks)[0]
         raise KgmlError(
-            f"{table.name} has a column {name!r} that neither the data nor the spec has. "
-            + suggestion(name, known)
+            f"{name} has a column {column!r} that neither the data nor the spec has. "
+            + suggestion(column, known)
         )
-    logger.info(f"Passed over {', '.join(map(repr, extra))} in {table.name}.")
-    return kept
+    logger.info(f"Passed over {', '.join(map(repr, remarks))} in {name}.")
 
 
-def _column_with_levels(
-    name: str, headings: Sequence[str], columns: Sequence[Column]
-) -> str | None:
-    """The one column whose levels a cross table has as its headings."""
-    found = [
-        column.name
-        for column in columns
-        if isinstance(column, Categorical) and any(column.code(h) != UNKNOWN for h in headings)
+def _column_across(
+    name: str, headings: Sequence[str], columns: Sequence[Column], *, guess: bool
+) -> Column | None:
+    """The one column whose levels or bands a cross table has as its headings.
+
+    With `guess`, no other column can hold the cells, so bands and misspelt levels count too.
+    """
+    if len(headings) < 2:
+        return None
+    bare = [*dict.fromkeys([*headings, *map(without_footnote, headings)])]
+    text = [column for column in columns if isinstance(column, Categorical)]
+    found: Sequence[Column] = [c for c in text if any(is_known(c, h) for h in bare)]
+    if not found and guess:
+        slips = [sum(bool(misspelt(h, column.levels)) for h in headings) for column in text]
+        nearest = [c for c, n in zip(text, slips, strict=True) if 0 < n == max(slips)]
+        found = _with_bands(headings, columns) or nearest
+    if len(found) > 1:
+        banded = isinstance(found[0], Numeric)
+        example = f"{found[0].name} {headings[0]}"
+        raise KgmlError(
+            f"The headings of {name}, such as {headings[0]!r}, could be "
+            f"{'bands' if banded else 'levels'} of {found[0].name!r} or {found[1].name!r}. "
+            + (
+                f"Put the name of their column in each heading, as in {example!r}."
+                if banded
+                else "Give one row for each cell, with that column and one named 'count'."
+            )
+        )
+    return found[0] if found else None
+
+
+def _with_bands(headings: Sequence[str], columns: Sequence[Column]) -> list[Numeric]:
+    """The numeric columns that the headings can be bands of. The likeliest come first."""
+    headings = [without_footnote(h) for h in headings if not may_be_total(without_footnote(h))]
+    numeric = [column for column in columns if isinstance(column, Numeric)]
+    numeric = [c for c in numeric if all(is_known(c, _label(h, c)) for h in headings)]
+    named = [
+        c for c in numeric if any(h.casefold().startswith(c.name.casefold()) for h in headings)
     ]
-    if len(found) > 1 and len(headings) > 1:
-        raise KgmlError(
-            f"The headings of {name}, such as {headings[0]!r}, could be levels of {found[0]!r} or "
-            f"{found[1]!r}. Give one row for each cell, with that column and one named 'count'."
-        )
-    return found[0] if found and len(headings) > 1 else None
+    # Single numbers are more often years.
+    ranges = any(band and band.low < band.high for band in map(parse_band, headings))
+    starts = sorted(band.low for band in map(parse_band, headings) if band)
+    numeric.sort(key=lambda c: -len(set(np.searchsorted(starts, c.values, "right")) - {0}))
+    return named or (numeric if ranges else [])
+
+
+def _label(heading: str, column: Column) -> str:
+    """A heading less the name of its column, as in 'income 0-999'."""
+    named = heading.casefold().startswith(column.name.casefold())
+    if isinstance(column, Numeric) and named and not is_known(column, heading):
+        return heading[len(column.name) :].lstrip(" :_")
+    return heading

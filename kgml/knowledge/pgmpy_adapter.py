@@ -19,7 +19,7 @@ from kgml.data.schema import Schema
 from kgml.errors import KgmlError
 from kgml.knowledge.bif import NOTE, check_dense, identifiers
 from kgml.knowledge.faults import Faults
-from kgml.knowledge.marginals import SUM_TOLERANCE
+from kgml.knowledge.marginal_totals import SUM_TOLERANCE
 from kgml.knowledge.states import categorical
 from kgml.network.graph import parents_first
 from kgml.network.network import Network
@@ -120,7 +120,11 @@ def _net(text: str) -> Parsed:
         quoted[key := f"s{len(quoted)}"] = match[1]
         return f' "{key}" '
 
-    reader = NETReader(string=re.sub(r'"([^"]*)"|%[^\n]*', stand_in, text))
+    def bare_states(match: re.Match[str]) -> str:  # pyAgrum puts no quotes around them
+        return match[1] + re.sub(r"(\S+)", stand_in, match[2])
+
+    text = re.sub(r'"([^"]*)"|%[^\n]*', stand_in, text)
+    reader = NETReader(string=re.sub(r'(\bstates\s*=\s*\()([^"]*?)(?=\)\s*;)', bare_states, text))
     states = {node: [quoted[s] for s in keys] for node, keys in reader.variable_states.items()}
     return states, {n: list(p) for n, p in reader.variable_parents.items()}, reader.variable_cpds
 

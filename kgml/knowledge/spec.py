@@ -18,7 +18,8 @@ from kgml.knowledge.bands import inner_edges, parse_band
 from kgml.knowledge.document import Item, parse
 from kgml.knowledge.faults import FaultError, Faults
 from kgml.knowledge.marginal_files import read_marginal
-from kgml.knowledge.marginals import Cell, Marginal, build_marginal
+from kgml.knowledge.marginal_totals import Cell
+from kgml.knowledge.marginals import Marginal, build_marginal
 from kgml.knowledge.pgmpy_adapter import FILE_SUFFIXES, read_network_file
 from kgml.knowledge.spec_columns import Declared, Names, read_column
 from kgml.knowledge.spec_graph import GraphReader

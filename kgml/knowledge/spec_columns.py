@@ -1,16 +1,17 @@
 """The `columns` section of a spec, and how it meets the columns that the data has."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric
+from kgml.data.formats.cells import is_number
 from kgml.data.schema import MAX_LEVELS
 from kgml.errors import suggestion
-from kgml.knowledge.bands import snap, spread, written_decimals
-from kgml.knowledge.document import Item
+from kgml.knowledge.bands import parse_band, snap, spread, written_decimals
+from kgml.knowledge.document import NO_SEPARATORS, Item
 from kgml.knowledge.faults import FaultError, Faults
 from kgml.knowledge.states import categorical, with_values
 
@@ -59,12 +60,28 @@ class Declared:
             strange = [level for level in seen.levels if column.code(level) == UNKNOWN]
         else:
             strange = [f"{x:.15g}" for x in seen.values if column.code(x) == UNKNOWN]
+        if strange and all(map(is_number, strange)) and (cuts := _cuts_of_bands(column.levels)):
+            faults.add(
+                self.line,
+                f"{column.name!r} holds numbers in the data, and these levels are bands. Give the "
+                f"numbers where the bands meet instead: {{cuts: [{cuts}]}}.",
+            )
+            return
         for level in strange[:5]:
             faults.add(
                 self.line,
                 f"The data has {level!r} in {column.name!r}, which is not among the levels here. "
                 f"Add it, or mend the spelling. {suggestion(level, column.levels)}",
             )
+
+
+def _cuts_of_bands(levels: Sequence[str]) -> str:
+    """The cuts that levels such as 18-24 and 25+ stand for, or nothing if they are not bands."""
+    bands = [band for band in map(parse_band, levels) if band is not None]
+    if len(bands) < len(levels) or all(band.low == band.high for band in bands):
+        return ""
+    starts = sorted({b.start(0) if b.low.is_integer() else b.low for b in bands})
+    return ", ".join(f"{start:.15g}" for start in starts[1:])
 
 
 def with_range(column: Numeric, low: float, high: float) -> Numeric:
@@ -113,7 +130,10 @@ def _read_cuts(name: str, fields: Mapping[str, Item], line: int) -> Declared:
     written = fields["cuts"].elements()
     cuts = tuple(item.number() for item in written)
     if any(low >= high for low, high in pairwise(cuts)):
-        raise FaultError(fields["cuts"].line, f"List the cuts of {name!r} in rising order.")
+        raise FaultError(
+            fields["cuts"].line,
+            f"List the cuts of {name!r} in rising order.{_separator_hint(written)}",
+        )
     bounds = None
     if "range" in fields:
         ends = [item.number() for item in fields["range"].elements()]
@@ -124,7 +144,8 @@ def _read_cuts(name: str, fields: Mapping[str, Item], line: int) -> Declared:
         ):
             raise FaultError(
                 fields["range"].line,
-                f"The range of {name!r} is its smallest and largest number, around all its cuts.",
+                f"The range of {name!r} is its smallest and largest number, around all its cuts."
+                + _separator_hint(fields["range"].elements()),
             )
         bounds, written = (ends[0], ends[1]), [*written, *fields["range"].elements()]
     decimals: int | None = _needed_decimals(written)
@@ -148,6 +169,15 @@ def _read_cuts(name: str, fields: Mapping[str, Item], line: int) -> Declared:
         missing="missing" in fields and fields["missing"].flag(),
     )
     return Declared(column, line, bounds, "decimals" in fields)
+
+
+def _separator_hint(numbers: Sequence[Item]) -> str:
+    """YAML reads [10,000] as 10 and 000."""
+    split = any(
+        len(one.text().lstrip("-")) <= 3 and len(other.text()) == 3 and other.text().isdecimal()
+        for one, other in pairwise(numbers)
+    )
+    return f" {NO_SEPARATORS}" * split
 
 
 def _needed_decimals(numbers: Iterable[Item]) -> int:

@@ -11,7 +11,7 @@ from kgml.data.arrays import Bools, Floats
 from kgml.data.columns import Column
 from kgml.knowledge.document import Item
 from kgml.knowledge.faults import FaultError, Faults
-from kgml.knowledge.marginals import SUM_TOLERANCE
+from kgml.knowledge.marginal_totals import SUM_TOLERANCE
 from kgml.knowledge.spec_columns import Names
 from kgml.knowledge.spec_graph import GraphReader
 from kgml.knowledge.states import find_states

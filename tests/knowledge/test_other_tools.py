@@ -127,6 +127,17 @@ def test_bif_is_read_however_it_is_laid_out(write, text):
     np.testing.assert_allclose(joint, [[0.025, 0.225], [0.375, 0.375]])
 
 
+def test_a_net_file_that_pyagrum_wrote(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        import pyagrum
+    theirs = pyagrum.fastBN("a{y|n}->c{lo|s0|hi}<-b[3]")
+    pyagrum.saveBN(theirs, str(path := tmp_path / "n.net"))
+    network = learn(spec=path)
+    assert network.schema["c"].states == ("lo", "s0", "hi")
+    wanted = theirs.cpt("c")[{"a": "n", "b": 1}]
+    np.testing.assert_allclose(network.marginal(["c"], {"a": "n", "b": 1}), wanted, atol=1e-5)
+
+
 def test_net_states_may_hold_spaces_and_tables_comments(write):
     text = """net { }
     node a { states = ("low risk" "(20, 30]"); }
