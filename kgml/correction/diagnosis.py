@@ -154,11 +154,7 @@ class Diagnosis:
 
 
 def describe(evidence: Evidence, stages: Sequence[Stage]) -> Diagnosis:
-    findings = tuple(
-        _finding(term, stage.source.name, evidence.target)
-        for stage in stages
-        for term in stage.selection.terms
-    )
+    findings = tuple(_finding(term, source, evidence.target) for term, source in _netted(stages))
     shifts = {shift.name: shift for shift in column_shifts(evidence)}
     classes = shifts.pop(evidence.target.name, None)
     undone = weighted(evidence.biased, combined(stages, evidence.n_classes))
@@ -178,6 +174,30 @@ def describe(evidence: Evidence, stages: Sequence[Stage]) -> Diagnosis:
         tuple(_limits(evidence, stages)),
         evidence.notes,
     )
+
+
+def _netted(stages: Sequence[Stage]) -> list[tuple[Term, str]]:
+    """Each term and its source, with those about the same classes alone added up.
+
+    A table that lacks the column behind a bias blames a whole class, and the next takes it back.
+    """
+    found: list[tuple[Term, str]] = []
+    for term, source in ((t, stage.source.name) for stage in stages for t in stage.selection.terms):
+        twin = next((pair for pair in found if _same_split(pair[0], term)), None)
+        if twin is None:
+            found.append((term, source))
+            continue
+        found.remove(twin)
+        first, sign = twin[0], 1 if (twin[0].classes == term.classes).all() else -1
+        effect, error = first.effect + sign * term.effect, math.hypot(first.error, term.error)
+        if abs(effect) > _Z * error:
+            found.append((replace(first, effect=effect, error=error), f"{twin[1]} and {source}"))
+    return found
+
+
+def _same_split(one: Term, other: Term) -> bool:
+    plain = not (one.conditions or other.conditions or one.absent or other.absent)
+    return plain and len(set(one.classes == other.classes)) == 1
 
 
 def _finding(term: Term, source: str, target: Categorical) -> Finding:

@@ -95,7 +95,7 @@ class Published:
     def of_classes(self) -> Self:
         """The table's totals for each class."""
         shares = self.shares.sum(axis=0, keepdims=True)
-        return replace(self, columns=(), shares=shares, covered=self.covered.any(axis=0)[None])
+        return replace(self, columns=(), shares=shares, covered=np.ones_like(shares, dtype=bool))
 
     def part(self, amounts: Floats, noise: float = 0.0) -> Self:
         """Some of the shares as a table of their own. `noise` is 1 / rows, for rows taken out."""

@@ -263,3 +263,12 @@ def test_a_lenders_table_gets_bounds_and_a_word_on_columns_that_follow_the_decis
     found = diagnose(rows.assign(rate=rows.income.where(rows.default.notna())), target="default")
     assert "default is yes in 15.0% to 35.0% of all the rows" in found.limits[-1]
     assert [note[:6] for note in found.notes if "--ignore" in note] == ["'rate'"]
+
+
+def test_two_tables_show_two_biases_and_no_pair_of_findings_that_cancel(loans, make_loans):
+    bad, census = loans.default == "yes", make_loans(100_000, seed=5)
+    keep = np.where(bad & (loans.city == "west"), 0.1, 1) * np.where(bad & (loans.age < 40), 0.2, 1)
+    census["age"] = np.where(census.age < 40, "18-39", "40+")
+    tables = [counts(census, name, "default") for name in ("city", "age")]
+    found = diagnose(thinned(loans, keep), target="default", marginals=tables).findings
+    assert sorted(finding.columns for finding in found) == [("age", "default"), ("city", "default")]
