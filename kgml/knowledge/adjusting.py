@@ -48,7 +48,7 @@ def meet_marginals(draft: Draft, targets: Sequence[Target]) -> tuple[Draft, list
         shift_ancestors(shifted := start.copy(), targets)
         if _gap(targets, (again := _close_gaps(shifted, targets))[0]) < _gap(targets, have):
             draft, (have, exact) = shifted, again
-    if _gap(targets, have) > met and not clashes and (merged := _merged(start, targets)):
+    if _gap(targets, have) > met and not clashes and (merged := _merged(start, draft, targets)):
         start.link(merged.columns, "meeting all the marginal tables at once")
         shift_ancestors(start, [merged])
         _close_gaps(start, [merged])
@@ -183,7 +183,7 @@ def _shortfall(targets: Sequence[Target], have: Sequence[Floats]) -> str:
     )
 
 
-def _merged(draft: Draft, targets: Sequence[Target]) -> Target | None:
+def _merged(draft: Draft, tilted: Draft, targets: Sequence[Target]) -> Target | None:
     """One table over the columns of those that overlap, the nearest that meets them all.
 
     Tables that share a column can imply a dependence between columns that they do not share. A
@@ -195,7 +195,11 @@ def _merged(draft: Draft, targets: Sequence[Target]) -> Target | None:
     nothing_new = len(targets) < 2 and len(columns) == len(published)
     if nothing_new or draft.n_cells(columns) > _MAX_MERGED_CELLS:
         return None
-    states, weights, _ = weighted_states(draft, columns)
+    states, weights, exact = weighted_states(draft, columns)
+    if not exact:  # draws miss an absent cell until a tilt has scaled it up
+        more, their_weights, _ = weighted_states(tilted, columns)
+        states = {name: np.append(states[name], more[name]) for name in columns}
+        weights = np.append(weights, _SEED_SHARE * their_weights)
     weights, _ = rake(states, weights, targets)
     shape = [draft.tables[name].n_states for name in columns]
     joint = np.zeros(shape)

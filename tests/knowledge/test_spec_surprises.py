@@ -18,8 +18,8 @@ JOBS = """
 """
 
 
-@pytest.mark.parametrize("exact", [True, False])
-def test_an_absent_level_is_met_though_most_of_its_parents_rule_it_out(write, monkeypatch, exact):
+@pytest.mark.parametrize("limits", [(), ("BLOCK_CELLS",), ("BLOCK_CELLS", "_MAX_CONTEXTS")])
+def test_an_absent_level_is_met_though_most_of_its_parents_rule_it_out(write, monkeypatch, limits):
     rng = np.random.default_rng(0)
     rows = {"home": rng.choice(["alone", "shared"], 2000, p=[0.9, 0.1])}
     rows |= {"status": rng.choice(["single", "widowed"], 2000), "y": rng.choice(["a", "b"], 2000)}
@@ -28,11 +28,13 @@ def test_an_absent_level_is_met_though_most_of_its_parents_rule_it_out(write, mo
         impossible: [{status: married, home: alone}]
     """)
     table = pd.DataFrame({"status": ["single", "widowed", "married"], "share": [0.3, 0.1, 0.6]})
-    if not exact:
-        monkeypatch.setattr(projection, "BLOCK_CELLS", 0)
+    for limit in limits:  # too large to move upstream exactly, and then to measure exactly
+        monkeypatch.setattr(projection, limit, 0)
     network = learn(pd.DataFrame(rows), "y", spec=spec, marginals=table)
     joint = network.marginal(["status", "home"])
-    np.testing.assert_allclose(joint.sum(axis=1), [0.3, 0.1, 0.6], atol=1e-4)
+    np.testing.assert_allclose(
+        joint.sum(axis=1), [0.3, 0.1, 0.6], atol=0.004 if limits[1:] else 1e-4
+    )
     np.testing.assert_allclose(joint[:, 0], [0.27, 0.09, 0], atol=0.01)
     assert joint[2, 0] == 0
 
