@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 4  # Python's own share of the work leaves little for more
-_LEAST_CELLS = 1_500_000  # below this, handing work over costs more than it saves
+_LEAST_CELLS = 1_000_000  # below this, handing work over costs more than it saves
 
 
 def in_threads(

@@ -55,6 +55,10 @@ class Inputs:
             n_classes=len(self.schema.classes),
         )
 
+    @cached_property
+    def _bin_shares_states(self) -> bool:
+        return self.network is not None and self.network.schema == self.schema
+
     def batch(
         self,
         frame: pd.DataFrame,
@@ -105,7 +109,7 @@ class Inputs:
             frame,
             counted=None if counted is None else counted > 0,
             weights=counted,
-            codes=codes if self.network.schema is self.schema else None,
+            codes=codes if self._bin_shares_states else None,
         )
         return logits.clip(min=_LEAST_LOGIT)
 

@@ -109,9 +109,14 @@ class Tally:
     def add(self, codes: Ints, weights: Floats | None) -> None:
         present = np.ones(len(codes)) if weights is None else weights[weights > 0]
         self._sums += len(present), present.sum(), np.square(present).sum()
-        for node, parts in self._parts.items():
+
+        def count(node: str) -> Counts:
             family = [codes[:, self._schema.index(name)] for name in (*self._graph[node], node)]
-            parts.append(Counts.of(family, weights))
+            return Counts.of(family, weights)
+
+        counted = in_threads(count, self._parts, cells=codes.size)
+        for parts, counts in zip(self._parts.values(), counted, strict=True):
+            parts.append(counts)
             # Merging only once the new parts outgrow the first keeps the total work linear.
             if sum(map(len, parts)) >= 2 * len(parts[0]) and len(parts) > 1:
                 parts[:] = [Counts.total(parts)]

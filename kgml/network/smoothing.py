@@ -11,6 +11,7 @@ from kgml.network.elimination import log_sum
 from kgml.network.keys import distinct
 from kgml.network.posterior import MIN_PROBABILITY
 from kgml.network.tables import BASE_STRENGTH, LeftOut, ProbabilityTable, States
+from kgml.threads import in_threads
 
 Strengths: TypeAlias = dict[str, tuple[float, ...]]  # by node, one for each level
 
@@ -99,13 +100,16 @@ def choose_for_classifying(
     shape = (len(labels), len(_FACTORS), n_classes)
     logits = {k: np.zeros(shape, dtype=np.float32) for k in depths}
     strengths = {}
-    for held_out in nodes:
+
+    def scored(held_out: HeldOut) -> tuple[HeldOut, list[Floats]]:
+        bears = target in held_out.table.family
+        return held_out, held_out.class_terms(rows, target, n_classes, limit) if bears else []
+
+    for held_out, terms in in_threads(scored, nodes, cells=sum(map(len, rows.values()))):
         node = held_out.table.node
         strengths[node] = held_out.strengths
-        if target in held_out.table.family:
-            terms = held_out.class_terms(rows, target, n_classes, limit)
-            for k in depths:
-                logits[k] += terms[depths[k][node]]
+        for k in depths if terms else ():
+            logits[k] += terms[depths[k][node]]
     losses = {
         (k, factor): _tempered_loss(logits[k][labels >= 0, place], labels[labels >= 0])
         * (1 + _MIN_CLASS_GAIN * k)
