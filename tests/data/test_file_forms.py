@@ -297,3 +297,10 @@ def test_published_files(shared_data, name, header, shape, numeric, first):
     assert rows.shape == shape
     assert len(rows.select_dtypes(np.number).columns) == numeric
     assert rows.iloc[0, :3].tolist() == first
+
+
+@pytest.mark.parametrize(("form", "noted"), [("empty rows", True), ("padded footnotes", False)])
+def test_an_empty_row_between_others_gets_a_note(read, form, noted, caplog):
+    caplog.set_level("INFO")
+    read(FORMS[form] + ",,,\n")
+    assert ("passed over empty rows" in caplog.text) == noted

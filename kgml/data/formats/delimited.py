@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from kgml.data.formats.cells import is_number
 from kgml.data.formats.grid import GridFile, as_tables
-from kgml.data.formats.layout import HEAD_ROWS, Record, find_layout, is_footnote, usual_width
+from kgml.data.formats.layout import Record, find_layout, first_filled, is_footnote, usual_width
 from kgml.data.formats.streams import find_encoding, open_text
 from kgml.data.options import DELIMITERS, ReadOptions
 from kgml.errors import KgmlError
@@ -40,7 +40,7 @@ class DelimitedFile(GridFile):
             log.info("%s has no %r, so its delimiter is worked out.", path, given)
         if self.delimiter != ",":
             self.assumed_decimal = None
-        records = list(islice(self._records(head, skip), HEAD_ROWS))
+        records = first_filled(self._records(head, skip))
         super().__init__(path, options, find_layout(str(path), records, options))
 
     def _blocks(self, skip: int, size: int) -> Iterator[tuple[int, str]]:
@@ -74,7 +74,7 @@ class DelimitedFile(GridFile):
                     spanned = (line.rstrip() + "\n" for line in lines[start:end])
                     list(_split(spanned, self.delimiter, strict=True))
                 start = end
-                if any(cells):
+                if any(cells) or len(cells) > 1:
                     yield Record(skip + end, cells)
         except csv.Error as error:
             raise KgmlError(
@@ -116,7 +116,7 @@ class DelimitedFile(GridFile):
     def _checked(self, record: Record) -> list[str]:
         """The row at the table's width, or no cells for a footnote."""
         cells, width, needed = record.cells, self.layout.width, self.layout.used[-1] + 1
-        if len(cells) < needed or any(cells[width:]):
+        if any(cells) and (len(cells) < needed or any(cells[width:])):
             shown = self.delimiter.join(cells)
             if is_footnote(cells):
                 self._note(f"passed over the note on line {record.line}: {shown[:60]!r}.")

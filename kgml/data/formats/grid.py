@@ -75,13 +75,16 @@ class GridFile(ABC):
         for filler in ([""] * self.width, self.names):
             if filler is None:
                 continue
-            same = None
+            same = pa.repeat(True, len(cells))
             for column, text in zip(cells.columns, filler, strict=True):
-                equal = pc.equal(pc.utf8_trim_whitespace(column), text)
-                same = equal if same is None else pc.and_(same, equal)
+                same = pc.and_(same, pc.equal(pc.utf8_trim_whitespace(column), text))
                 if not pc.any(same).as_py():
                     break
             else:
+                # Scores pasted back beside such a file would no longer line up with its rows.
+                if pc.any(pc.and_not(same[:-1], same[1:])).as_py():
+                    what = "repeated headers" if any(filler) else "empty rows"
+                    self._note(f"passed over {what} among the others.")
                 cells = cells.filter(pc.invert(same))
         return cells
 

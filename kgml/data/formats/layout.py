@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -32,6 +33,11 @@ class Layout:
     width: int  # cells in a row
     used: list[int]  # the cells that are columns; the others are a spreadsheet's empty margins
     names: list[str] | None
+
+
+def first_filled(records: Iterable[Record]) -> list[Record]:
+    """The rows from which a layout is worked out."""
+    return list(islice((record for record in records if any(record.cells)), HEAD_ROWS))
 
 
 def numbered(position: int) -> str:

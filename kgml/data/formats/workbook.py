@@ -4,14 +4,13 @@ import datetime
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from kgml.data.formats.grid import GridFile, as_tables
-from kgml.data.formats.layout import HEAD_ROWS, Record, find_layout
+from kgml.data.formats.layout import Record, find_layout, first_filled
 from kgml.data.formats.streams import open_bytes
 from kgml.data.options import ReadOptions
 from kgml.errors import KgmlError, suggestion
@@ -22,7 +21,7 @@ class WorkbookFile(GridFile):
         with _open_book(path) as book:
             sheet = _choose_sheet(book, path, options.sheet)
             self.sheet = sheet.title
-            head = list(islice(_records(sheet, options.skip_rows), HEAD_ROWS))
+            head = first_filled(_records(sheet, options.skip_rows))
         width = max((len(record.cells) for record in head), default=0)
         head = [Record(line, _padded(cells, width)) for line, cells in head]
         super().__init__(path, options, find_layout(str(path), head, options))
@@ -64,7 +63,7 @@ def _choose_sheet(book: Any, path: Path, wanted: str | None) -> Any:
     sheets = book.worksheets
     titles = [sheet.title for sheet in sheets]
     if wanted is None:
-        filled = [s for s in sheets if s.sheet_state == "visible" and next(_records(s, 0), None)]
+        filled = [s for s in sheets if s.sheet_state == "visible" and first_filled(_records(s, 0))]
         if len(filled) > 1:
             names = ", ".join(repr(sheet.title) for sheet in filled)
             raise KgmlError(f"{path} has several sheets ({names}). Choose one with --sheet.")
@@ -82,8 +81,7 @@ def _records(sheet: Any, skip: int) -> Iterator[Record]:
         cells = [_text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
-            yield Record(line, cells)
+        yield Record(line, cells)
 
 
 def _text(cell: Any) -> str:
