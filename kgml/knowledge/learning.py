@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.columns import Categorical, Column
-from kgml.data.roles import Roles, choose_columns, open_labelled
+from kgml.data.roles import Roles, as_roles, choose_columns, open_labelled
 from kgml.data.schema import Schema
 from kgml.data.table import ReadOptions, Table, TableLike, open_table
 from kgml.errors import KgmlError
@@ -68,7 +68,7 @@ def learn(
     if isinstance(marginals, str | os.PathLike | pd.DataFrame | Table):
         marginals = [marginals]
     target = opened.target if target is None else target
-    roles = Roles(target) if isinstance(target, str) else target
+    roles = None if target is None else as_roles(target)
     if data is not None:
         if roles is None:
             raise KgmlError("Give --target COL, the column to predict.")

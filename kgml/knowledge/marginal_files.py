@@ -38,7 +38,7 @@ def read_marginal(
     if table.n_rows > MAX_CELLS:
         raise KgmlError(f"{table.name} has {table.n_rows:,} rows; the limit is {MAX_CELLS:,}.")
     frame = table.aligned((), text=table.columns).frame()
-    amounts = amount_columns(table.columns, known)
+    amounts = amount_columns(_without_levels(table.columns, known), known)
     keys = [name for name in table.columns if name not in amounts]
     headings = [name for name in keys if name not in known and has_numbers(frame[name])]
     spare = [column for name, column in known.items() if name not in keys]
@@ -81,6 +81,16 @@ def read_marginal(
         marginal = build_marginal(table.name, columns, settled, cells, are_counts, faults)
     faults.raise_if_any()
     return marginal
+
+
+def _without_levels(headings: Sequence[str], known: Mapping[str, Column]) -> list[str]:
+    """Beside the heading Y, N is a level and not the count."""
+    levels = set()
+    for column in known.values():
+        own = [h for h in headings if isinstance(column, Categorical) and h in column.levels]
+        if column.name not in headings and len(own) > 1:
+            levels.update(own)
+    return [heading for heading in headings if heading not in levels]
 
 
 def _unmerged(

@@ -265,3 +265,10 @@ def test_adult_without_married_people_meets_their_table(kgml, shared_data):
     wanted, got = (pd.crosstab(x.marital_status, x.income, normalize=True) for x in (adult, made))
     print(f"largest gap: {100 * (wanted - got).abs().max().max():.3f} points")
     np.testing.assert_allclose(got, wanted, atol=0.005)
+
+
+def test_the_heading_n_beside_y_is_a_level_and_not_the_count(loans):
+    rows = loans.replace({"owner": {"yes": "Y", "no": "N"}})
+    table = pd.DataFrame({"default": ["no", "yes"], "Y": [100, 250], "N": [450, 200]})
+    found = learn(rows, "default", marginals=[table]).marginal(["default", "owner"])
+    np.testing.assert_allclose(found, [[0.45, 0.1], [0.2, 0.25]], atol=1e-3)
