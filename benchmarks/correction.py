@@ -17,7 +17,7 @@ import logging
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -179,11 +179,19 @@ def trees(bench: Bench) -> dict[str, float]:
 
 
 def alarms(bench: Bench) -> dict[str, int]:
-    """5,000 rows against a reference of 500, both drawn from the case's population."""
-    rows, target = bench.case.population, bench.case.target
-    draws = (rows.sample(5500, random_state=seed) for seed in range(100))
-    found = (diagnose(draw[500:], target=target, reference=draw[:500]) for draw in draws)
-    return {"false alarms in 100": sum(diagnosis.biased for diagnosis in found)}
+    """100 draws of 5,000 rows from the case's population, against knowledge from the rest of it."""
+    case, found = bench.case, dict.fromkeys(KINDS, 0)
+    for seed in range(100):
+        rows = case.population.sample(frac=1, random_state=seed)
+        rest = replace(case, reference=rows[5000:], population=rows[5000:])
+        knowledge = {
+            "labelled": {"reference": rest.labelled()},
+            "marginals": {"marginals": rest.marginals()},
+            "unlabelled": {"reference": rest.unlabelled()},
+        }
+        for kind in KINDS:
+            found[kind] += diagnose(rows[:5000], target=case.target, **knowledge[kind]).biased
+    return found
 
 
 def tabulate(benches: Iterator[Bench], measure: Callable[[Bench], dict[str, Any]]) -> None:

@@ -17,6 +17,7 @@ from kgml.model.adjustment_parts import Lookup, Rarity, floored
 from kgml.model.adjustment_steps import CLASSIFIER_FLOOR, Blend, Chain, Graft, Step, grafted
 
 EXPERTS = ("head", "stacked forest", "reference forest", "BIN")
+_EXPERTS_BIN = "expert's BIN"
 _FOLDS = 5
 _SPREAD = 0.3  # how far a weight is expected to stray from where it starts
 # The same for their sum, which is tight where biased rows have calibrated the classifier.
@@ -53,6 +54,8 @@ class Blender:
             adapted = grafted(adapted, alone.votes, unseen)
         found = {"reference forest": alone} if "reference forest" in self.use else {}
         found |= self._experts(rows, adapted, gap, rng)
+        if np.ptp(rows.labels) == 0:  # models of a single class would only learn to be sure of it
+            found = {name: expert for name, expert in found.items() if name == _EXPERTS_BIN}
 
         votes = [floored(log_probs, CLASSIFIER_FLOOR), floored(adapted, CLASSIFIER_FLOOR)]
         votes += [expert.votes for expert in found.values()]
@@ -87,7 +90,7 @@ class Blender:
             found["BIN"] = experts.counted_expert(schema, rows, adapted, folds)
         if evidence.expert is not None:
             vote = network_vote(evidence.expert, evidence.target, evidence.predictors)
-            found["expert's BIN"] = Expert(vote, vote(rows.frame, adapted))
+            found[_EXPERTS_BIN] = Expert(vote, vote(rows.frame, adapted))
         return found
 
 

@@ -414,3 +414,8 @@ def test_generated_rows_that_fill_a_gap_do_not_count_as_unfaithful(loans, census
     result = run(loans[loans.city != "south"], marginals=counts(census, "city", "default"))
     (city,) = (c for c in findings(result).fidelity.columns if c.columns == ("city",))
     assert city.distance < 0.05
+
+
+def test_a_reference_of_one_class_trains_no_model_of_its_own(loans, audit):
+    result = run(loans, reference=audit.query("default == 'no'").head(12))
+    assert list(result.blend) == ["classifier", "offset"]
