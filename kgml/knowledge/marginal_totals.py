@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 SUM_TOLERANCE = 0.015  # published shares are rounded
 _PERTURBED = 0.001  # offices also blur counts a little, for privacy
+_FEW_UNITS = 10  # 500 is 300 and 200 by chance often enough
 
 _TOTALS = ("total", "all", "all ages", "both sexes", "sum", "grand total", "subtotal")
 # These can be levels too, as in "Total loss", so the numbers have to agree.
@@ -77,13 +78,7 @@ def without_totals(
     mismatches = list(_mismatches(body, totals))
     for axis, label, parts in doubts:
         if not whole and (mismatches or all(axis in kept for kept in totals)):
-            faults.add(
-                next(place for place, own, _ in body if own[axis] == label),
-                f"{label!r} is not a level of {columns[axis].name!r}, and equals the sum of "
-                f"{', '.join(map(repr, parts[:4]))}{', ...' if parts[4:] else ''}. If it is a "
-                "total, remove it. If it is a real level, give the table as shares, or begin it "
-                "with a row 'Total' that holds the sum of all levels.",
-            )
+            _question(name, columns[axis], axis, label, parts, body, faults)
     if mismatches:
         more = f" {len(mismatches) - 1} more of its totals differ." if mismatches[1:] else ""
         logger.warning(
@@ -91,6 +86,32 @@ def without_totals(
             "a missing row."
         )
     return body
+
+
+def _question(
+    name: str,
+    column: Column,
+    axis: int,
+    label: str,
+    parts: Sequence[str],
+    body: Sequence[Cell],
+    faults: Faults,
+) -> None:
+    """Refuse a new level that is the sum of others, unless round numbers make that no surprise."""
+    own = [cell for cell in body if cell[1][axis] == label]
+    doubt = (
+        f"{label!r} is not a level of {column.name!r}, and equals the sum of "
+        f"{', '.join(map(repr, parts[:4]))}{', ...' if parts[4:] else ''}. If it is a total, "
+        "remove it."
+    )
+    if len(own) == 1 and own[0][2] <= _FEW_UNITS * _unit(body):
+        logger.warning(f"In {name}, {doubt} As it is, it counts as a level that the data lacks.")
+    else:
+        faults.add(
+            own[0][0],
+            f"{doubt} If it is a real level, give the table as shares, or begin it with a row "
+            "'Total' that holds the sum of all levels.",
+        )
 
 
 def _split(cells: Sequence[Cell], summed: Sequence[Collection[str]]) -> tuple[list[Cell], _Totals]:

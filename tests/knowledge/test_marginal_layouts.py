@@ -101,6 +101,7 @@ def test_totals_marks_and_names_of_the_amount(read, caplog, text):
         ("city,share\neast,0.5\nnorth,0.3\nsouth,0.1\nwest,0.1", 0.5),
         ("city,count\nTotal,2000\neast,1000\n" + ROWS, 0.5),
         ("city,count\neast,250\n" + ROWS, 0.2),
+        ("city,count\nnorth,400\neast,300\nsouth,200\nwest,100", 0.3),
     ],
 )
 def test_a_new_level_is_not_taken_for_a_total(read, text, wanted):
