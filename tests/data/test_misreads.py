@@ -230,6 +230,26 @@ def test_partitions_are_columns(tmp_path):
     assert open_table(tmp_path).frame().to_dict("list") == rows.to_dict("list")
 
 
+def test_parts_may_differ_in_order_type_and_depth(tmp_path):
+    (deeper := tmp_path / "year=2024").mkdir()
+    pd.DataFrame({"n": [1], "note": [None]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"note": ["x"], "n": [1.5]}).to_parquet(deeper / "b.parquet")
+    rows = open_table(tmp_path).frame().astype(object)
+    assert rows.fillna("-").to_dict("list") == {
+        "n": [1, 1.5],
+        "note": ["-", "x"],
+        "year": ["-", 2024],
+    }
+
+
+def test_a_long_row_group_is_not_decoded_whole(tmp_path):
+    rows = pa.table({"n": pa.repeat(1, 5_000_000)})
+    pq.write_table(rows, tmp_path / "rows.parquet", row_group_size=len(rows))
+    before = pa.total_allocated_bytes()
+    held = [pa.total_allocated_bytes() for _ in open_table(tmp_path / "rows.parquet").chunks()]
+    assert max(held) - before < rows.nbytes / 4
+
+
 def test_a_delta_table_lacks_its_removed_parts(tmp_path):
     (log := tmp_path / "_delta_log").mkdir()
     for n, name in enumerate(["old", "new part", "never committed"]):

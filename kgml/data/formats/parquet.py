@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
-from pyarrow.fs import LocalFileSystem
+import pyarrow.parquet as pq
 
 from kgml.data.formats.source import regroup, to_frame
 from kgml.data.formats.streams import open_bytes, reading_errors
@@ -22,8 +23,7 @@ from kgml.data.options import Reading
 from kgml.data.spellings import EXACT_INTEGERS
 from kgml.errors import KgmlError
 
-# In nanoseconds, the default for Spark's timestamps, the year 9999 would wrap round.
-_FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False)
+_BATCH_ROWS = 2**14
 _TEXT = dict.fromkeys([pa.string(), pa.binary(), pa.large_binary()], pa.large_string())
 
 
@@ -31,19 +31,16 @@ class ParquetSource(TypedSource):
     def __init__(self, path: Path) -> None:
         parts = _parts(path) if path.is_dir() else [path]
         keys = _keys([part.relative_to(path).parent for part in parts])
-        self.groups: list[Any] = []
+        self._keys_of = {
+            part: ds.get_partition_keys(keys.parse(f"/{part.relative_to(path).as_posix()}"))
+            for part in parts
+        }
         schemas, self.gaps = [], set(keys.schema.names)
         for part in parts:
-            with open_bytes(part) as stream, reading_errors(part, pa.ArrowException, OSError):
-                packed = not isinstance(stream, io.BufferedReader)
-                file = (pa.py_buffer(stream.read()),) if packed else (str(part), LocalFileSystem())
-                place = keys.parse(f"/{part.relative_to(path).as_posix()}")
-                fragment = _FORMAT.make_fragment(*file, partition_expression=place)
-                # Arrow reads far ahead of a slow consumer, so it is given one row group at a time.
-                self.groups += fragment.split_by_row_group()
-                self.count += fragment.metadata.num_rows
-                self.gaps |= _columns_with_gaps(fragment.metadata)
-                schemas.append(_plain(fragment.physical_schema, path))
+            with _opened(part) as file:
+                self.count += file.metadata.num_rows
+                self.gaps |= _columns_with_gaps(file.metadata)
+                schemas.append(_plain(file.schema_arrow, path))
             if odd := set(schemas[0].names) ^ set(schemas[-1].names):
                 raise KgmlError(f"{part} and {parts[0]} differ in column {min(odd)!r}. Mend one.")
         try:
@@ -54,9 +51,13 @@ class ParquetSource(TypedSource):
         super().__init__(str(path), [*map(str.strip, self.schema.names)], len(self.schema), parts)
 
     def _tables(self, names: list[str] | None = None) -> Iterator[pa.Table]:
-        for group in self.groups:
-            with reading_errors(Path(group.path), pa.ArrowException, OSError):
-                yield from map(pa.table, group.to_batches(self.schema, names, batch_readahead=0))
+        schema = pa.schema(map(self.schema.field, names)) if names else self.schema
+        for part, keys in self._keys_of.items():
+            with _opened(part) as file:
+                for rows in map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names)):
+                    for name in set(schema.names) - set(rows.column_names):
+                        rows = rows.append_column(name, pa.repeat(keys.get(name), len(rows)))
+                    yield rows.select(schema.names).cast(schema)
 
     @cached_property
     def _decimals(self) -> dict[int, pa.DataType]:
@@ -76,6 +77,18 @@ class ParquetSource(TypedSource):
             for i in self._decimals.keys() - reading.copied:  # text gives the nearest float
                 columns[i] = columns[i].cast(pa.string()).cast(self._decimals[i])
             yield to_frame(columns, gaps)
+
+
+@contextmanager
+def _opened(part: Path) -> Iterator[Any]:
+    """Arrow's datasets would decode a whole row group at once, however large. This does not."""
+    with open_bytes(part) as stream, reading_errors(part, pa.ArrowException, OSError, KeyError):
+        packed = not isinstance(stream, io.BufferedReader)
+        source = pa.py_buffer(stream.read()) if packed else pa.OSFile(str(part))
+        # In nanoseconds, the default for Spark's timestamps, the year 9999 would wrap round.
+        yield pq.ParquetFile(
+            source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**18
+        )
 
 
 def _parts(folder: Path) -> list[Path]:
