@@ -1,7 +1,7 @@
 """Counts of a node's state with its parents' states. They add up over chunks and workers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from kgml.data.arrays import Floats, Ints
 from kgml.network.keys import Pairs, Trie, distinct
+
+_CELLS_AT_ONCE = 2**18  # grouping takes several times the memory of the cells themselves
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +49,25 @@ class Counts:
     def total(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        cells = np.concatenate([part.cells for part in parts])
-        return cls.of(list(cells.T), np.concatenate([part.weights for part in parts]))
+        most, n_found = sum(map(len, parts)), 0
+        cells = np.empty_like(parts[0].cells, shape=(most, parts[0].depth + 1), order="C")
+        weights = np.empty(most)
+        for found in cls._totals_by_slice(parts, 1 + most // _CELLS_AT_ONCE):
+            place = slice(n_found, n_found := n_found + len(found))
+            cells[place], weights[place] = found.cells, found.weights
+        cells.resize((n_found, cells.shape[1]), refcheck=False)
+        weights.resize(n_found, refcheck=False)
+        return cls(cells, weights)
+
+    @classmethod
+    def _totals_by_slice(cls, parts: Sequence[Self], n_slices: int) -> Iterator[Self]:
+        """Equal cells fall in the same slice, so no two of these totals have a cell in common."""
+        slices = [part.cells.sum(axis=1, dtype=np.int32) % n_slices for part in parts]
+        for number in range(n_slices):
+            taken = [(part, own == number) for part, own in zip(parts, slices, strict=True)]
+            cells = np.concatenate([part.cells.compress(kept, axis=0) for part, kept in taken])
+            weights = np.concatenate([part.weights[kept] for part, kept in taken])
+            yield cls.of(list(cells.T), weights)
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.cells, self.weights * factor)

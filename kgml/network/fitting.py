@@ -99,11 +99,15 @@ def _ks_to_try(structure: Structure, k: int | None) -> list[int]:
 
 
 class Tally:
-    """Adds chunks of rows to the counts of a graph's families."""
+    """Adds chunks of rows to the counts of a graph's families.
+
+    Until they are handed over, the states are held one higher, in the narrowest unsigned type.
+    """
 
     def __init__(self, schema: Schema, graph: Mapping[str, tuple[str, ...]]) -> None:
         self._schema, self._graph = schema, graph
         self._parts: dict[str, list[Counts]] = {node: [] for node in graph}
+        self._narrow = np.min_scalar_type(max(schema.sizes) + 1)
         self._sums = np.zeros(3)  # rows, weights, squared weights
 
     def add(self, codes: Ints, weights: Floats | None) -> None:
@@ -112,7 +116,8 @@ class Tally:
 
         def count(node: str) -> Counts:
             family = [codes[:, self._schema.index(name)] for name in (*self._graph[node], node)]
-            return Counts.of(family, weights)
+            counts = Counts.of(family, weights)
+            return Counts((counts.cells + 1).astype(self._narrow), counts.weights)
 
         counted = in_threads(count, self._parts, cells=codes.size)
         for parts, counts in zip(self._parts.values(), counted, strict=True):
@@ -139,12 +144,17 @@ class Tally:
     def tables(self, strengths: Strengths, source: str) -> dict[str, ProbabilityTable]:
         """Hands the counts over, one family at a time, so that they are never held twice."""
         scale = self.scale
+
+        def handed_over(node: str) -> Counts:
+            held = Counts.total(self._parts.pop(node))
+            return Counts(np.subtract(held.cells, 1, dtype=np.int32), held.weights).scaled(scale)
+
         return {
             node: ProbabilityTable(
                 node,
                 parents,
                 tuple(self._schema[name].n_states for name in (*parents, node)),
-                Counts.total(self._parts.pop(node)).scaled(scale),
+                handed_over(node),
                 strengths[node],
                 sources=(source,),
                 unit=scale,

@@ -1,4 +1,5 @@
 import itertools
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -6,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kgml.data.columns import Categorical
+from kgml.data.schema import Schema
 from kgml.errors import KgmlError
+from kgml.network import counts as counts_module
 from kgml.network.counts import Counts
-from kgml.network.fitting import fit_frame, fit_network
+from kgml.network.fitting import Tally, fit_frame, fit_network
 from kgml.network.keys import distinct
 from kgml.network.network import Network
 from kgml.network.tables import ANY, ProbabilityTable, StatedRows, Tilt
@@ -71,6 +75,29 @@ def test_counts_add_up_over_chunks(make_chain, schema_of):
     streamed = fit_network(lambda: chunks, schema, frame, k=2)
     for node, table in fit_frame(frame, schema, weights=weights, k=2).tables.items():
         np.testing.assert_allclose(streamed.tables[node].dense(), table.dense())
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    n_states=st.sampled_from([3, 254, 255, 256, 1000]),
+    at_once=st.sampled_from([2, 40, 10**6]),
+)
+def test_a_tally_equals_a_literal_count(seed, n_states, at_once):
+    rng = np.random.default_rng(seed)
+    codes = rng.choice([-1, 0, 1, n_states - 1], (60, 2)).astype(np.int32)
+    weights, expected = rng.choice([0, 0.5, 2], len(codes)), Counter()
+    for (parent, own), weight in zip(codes.tolist(), weights, strict=True):
+        if weight and own >= 0:
+            expected[parent, own] += weight * weights.sum() / np.square(weights).sum()
+    levels = tuple(map(str, range(n_states)))
+    tally = Tally(Schema((Categorical("a", levels), Categorical("x", levels))), {"x": ("a",)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(counts_module, "_CELLS_AT_ONCE", at_once)
+        for rows in np.array_split(np.arange(len(codes)), 7):
+            tally.add(codes[rows], weights[rows])
+        counts = tally.tables({"x": (1.0, 1.0)}, "reference")["x"].counts
+    found = dict(zip(map(tuple, counts.cells.tolist()), counts.weights, strict=True))
+    assert len(found) == len(counts) and found == pytest.approx(dict(expected))
 
 
 def test_weights_act_by_their_ratios_alone(make_chain, schema_of):
