@@ -1,6 +1,7 @@
 """Running a net over rows without training it, and its loss."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ from kgml.classifiers.wbdf.layers.net import Net, Output
 def part_logits(net: Net, rows: Batch, only: Iterable[str] | None = None) -> Tensor:
     """(rows, P, C) for any number of rows, on the net's device."""
     net.eval()
-    device = next(net.parameters(), rows.codes).device
+    device = next(chain(net.parameters(), net.buffers()), rows.codes).device
     size = rows_at_once(rows.codes.shape[1])
     starts = range(0, max(len(rows), 1), size)
     return torch.cat([net.part_logits(rows[i : i + size].to(device), only=only) for i in starts])

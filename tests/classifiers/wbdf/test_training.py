@@ -35,14 +35,16 @@ def loss(model, rows):
 
 @pytest.fixture(scope="module")
 def model(make_loans):
-    return train(make_loans(6000), "default")
+    # A tenth of these rows would choose the epoch by luck, and so by the machine's rounding.
+    return train(make_loans(6000), "default", validation=make_loans(5000, seed=4))
 
 
 def test_it_comes_close_to_the_true_chances(model, make_loans):
     rows = make_loans(5000, seed=1, truth=True)
     best = -np.mean(rows.chance * np.log(rows.chance) + (1 - rows.chance) * np.log1p(-rows.chance))
     assert best < loss(model, rows) < best + 0.01
-    assert model.about["best_epoch"] < len(model.history) < model.about["schedule"]["epochs"]
+    assert model.about["best_epoch"] == np.argmin([e["validation_loss"] for e in model.history]) + 1
+    assert len(model.history) < model.about["schedule"]["epochs"]
 
 
 def test_a_moved_model_predicts_the_same_in_a_new_process(model, make_loans, tmp_path):
@@ -244,6 +246,8 @@ def test_two_torchrun_processes_match_one(kgml, make_loans, tmp_path, monkeypatc
         "3",
         "--learning-rate",  # small steps, or rounding alone sets the two runs apart
         "0.002",
+        "--device",  # two processes cannot share a GPU
+        "cpu",
         "--json",
     ]
     alone = kgml(*words, "--out", "one").json
