@@ -2,7 +2,7 @@
 
     python benchmarks/commands.py plain                          # `train`, on unbiased rows
     python benchmarks/commands.py plain maze dice tariff         # on tables without noise
-    python benchmarks/commands.py plain --tabm 150 --earlier OLD/.venv/bin/python
+    python benchmarks/commands.py plain --earlier OLD/.venv/bin/python
     python benchmarks/commands.py labelled --real                # `correct`, on real biases
     python benchmarks/commands.py marginals adult-hole --extra='--classifier lightgbm'
 
@@ -22,7 +22,7 @@ import pandas as pd
 
 from suite import cases, rivals
 from suite.cases import WEIGHT, Case
-from suite.scoring import rival_scores, score, summary
+from suite.scoring import line, rival_scores, score, summary
 
 
 def knowledge(case: Case, kind: str, folder: Path) -> list[object]:
@@ -72,7 +72,6 @@ def main() -> None:
     parser.add_argument("--real", action="store_true", help="the biases that nobody planted")
     parser.add_argument("--seed", type=int, default=0, help="of the suite's splits")
     parser.add_argument("--extra", type=shlex.split, default=[], help="more flags for kgml")
-    parser.add_argument("--tabm", type=float, metavar="SECONDS", help="plain: TabM, for so long")
     parser.add_argument("--earlier", metavar="PYTHON", help="plain: one that has another release")
     args = parser.parse_intermixed_args()
 
@@ -82,10 +81,6 @@ def main() -> None:
         known = cases.PLAIN | (cases.SYNTHETIC if args.cases else {})
         if args.earlier:
             methods["earlier"] = partial(methods["kgml"], python=args.earlier)
-        if args.tabm:
-            from suite.tabm_rival import tabm
-
-            methods["tabm"] = partial(tabm, seconds=args.tabm)
     if unknown := set(args.cases) - set(known):
         parser.error(f"no case {', '.join(unknown)}; there are {', '.join(known)}")
     results = {}
@@ -96,10 +91,7 @@ def main() -> None:
         results[name] = scores = rival_scores(case, args.kind)
         for label, method in methods.items():
             scores.loc[label] = score(case, method)
-        cells = [
-            f"{m} {s.log_loss:.4f}/{s.accuracy:.1f}%/{s.seconds:.0f}s" for m, s in scores.iterrows()
-        ]
-        print(f"{name:16}", "  ".join(cells), flush=True)
+        print(line(name, scores), flush=True)
     if not results:
         parser.error("none of these cases has published columns")
     print(summary(pd.concat(results), args.kind))

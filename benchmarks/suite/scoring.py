@@ -29,6 +29,19 @@ def rival_scores(case: Case, kind: str) -> pd.DataFrame:
     return pd.DataFrame({name: score(case, method) for name, method in methods.items()}).T
 
 
+def line(name: str, scores: pd.DataFrame) -> str:
+    cells = (
+        f"{m} {s.log_loss:.4f}/{s.accuracy:.1f}%/{s.seconds:.0f}s" for m, s in scores.iterrows()
+    )
+    return f"{name:16} {'  '.join(cells)}"
+
+
+def over_others(results: pd.DataFrame) -> pd.DataFrame:
+    """kgml's log loss and seconds over each other method's, as geometric means over the cases."""
+    means = np.exp(np.log(results[["log_loss", "seconds"]]).groupby(level=1).mean())
+    return (means.loc["kgml"] / means.drop(index="kgml")).round(3).rename_axis("kgml over")
+
+
 def summary(results: pd.DataFrame, kind: str) -> str:
     """kgml's log loss over others', as geometric means; `results` is indexed by case and method.
 
@@ -39,8 +52,7 @@ def summary(results: pd.DataFrame, kind: str) -> str:
     if kind == "plain":
         wins = (losses.kgml < losses.lightgbm).sum()
         behind = (accuracy.lightgbm - accuracy.kgml).max()
-        means = np.exp(np.log(results[["log_loss", "seconds"]]).groupby(level=1).mean())
-        ratios = (means.loc["kgml"] / means.drop(index="kgml")).round(3).rename_axis("kgml over")
+        ratios = over_others(results)
         return f"plain: wins={wins} of {len(losses)} worst_points_behind={behind:.2f}\n{ratios}"
 
     def ratio(other: pd.Series) -> float:

@@ -19,13 +19,14 @@ from kgml.classifiers.wbdf.world import World
 from suite import rivals
 from suite.cases import Case
 
-BATCH, PATIENCE = 256, 16
+PATIENCE = 16
 
 
-def tabm(case: Case, seconds: float) -> np.ndarray:
+def tabm(case: Case, device: str, seconds: float) -> np.ndarray:
     """Test probabilities from the best epoch that ended, or was cut short, within `seconds`."""
-    deadline, half = time.perf_counter() + seconds, World(torch.device("cpu")).half
+    deadline, half = time.perf_counter() + seconds, World(torch.device(device)).half
     torch.manual_seed(0)
+    batch = 256 if len(case.biased) < 100_000 else 1024
     order = torch.randperm(len(case.biased))
     held_out, training = order.tensor_split([len(order) // 10])
     numbers, codes = _encoded(rivals.features(case, pd.concat([case.biased, case.test])), training)
@@ -38,23 +39,26 @@ def tabm(case: Case, seconds: float) -> np.ndarray:
         cat_cardinalities=(codes.amax(dim=0) + 1).tolist(),
         d_out=len(rivals.classes(case)),
         num_embeddings=embeddings,
+    ).to(device)
+    numbers, codes, labels, training, held_out = (
+        tensor.to(device) for tensor in (numbers, codes, labels, training, held_out)
     )
     optimizer = torch.optim.AdamW(model.parameters(), lr=2e-3, weight_decay=3e-4)
 
     def logits(rows: torch.Tensor) -> torch.Tensor:
         """(rows, members, classes)."""
-        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+        with torch.autocast(device, torch.bfloat16, enabled=half):
             return model(*(x[rows] if x.shape[1] else None for x in (numbers, codes))).float()
 
     @torch.no_grad()
     def probabilities(rows: torch.Tensor) -> torch.Tensor:
         model.eval()
-        return torch.cat([logits(part).softmax(dim=2).mean(dim=1) for part in rows.split(BATCH)])
+        return torch.cat([logits(part).softmax(dim=2).mean(dim=1) for part in rows.split(batch)])
 
     losses, best = [], model.state_dict()
     while not losses or len(losses) - np.argmin(losses) <= PATIENCE:
         model.train()
-        for rows in training[torch.randperm(len(training))].split(BATCH):
+        for rows in training[torch.randperm(len(training))].split(batch):
             optimizer.zero_grad()
             cross_entropy(logits(rows).mT, labels[rows, None].expand(-1, model.k)).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -68,7 +72,7 @@ def tabm(case: Case, seconds: float) -> np.ndarray:
             break
     print(f"TabM's best epoch was {np.argmin(losses) + 1} of {len(losses)}")
     model.load_state_dict(best)
-    return probabilities(torch.arange(len(case.biased), len(numbers))).double().numpy()
+    return probabilities(torch.arange(len(case.biased), len(numbers))).double().cpu().numpy()
 
 
 def _encoded(rows: pd.DataFrame, training: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
