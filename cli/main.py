@@ -7,10 +7,12 @@ import io
 import logging
 import signal
 import sys
+from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from kgml import __version__
 from kgml.errors import KgmlError
@@ -37,13 +39,26 @@ def _root(
     """Train on a biased table, with what you know about the population."""
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Click keeps the last of a repeated option, and a first --spec would be lost unsaid."""
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            value = values.get(str(option.name))
+            if times > 1 and isinstance(value, str) and not ctx.resilient_parsing:
+                logging.getLogger("kgml").warning(
+                    f"{option.opts[0]} takes one value and was given {times}. Using {value!r}."
+                )
+        return super().parse_args(ctx, args)
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for panel, names in COMMANDS.items():
         for name in names:
             module = importlib.import_module(f".{name}", __package__)
-            app.command(name.replace("_", "-"), rich_help_panel=panel)(module.command)
+            app.command(name.replace("_", "-"), cls=_Command, rich_help_panel=panel)(module.command)
     return app
 
 

@@ -17,3 +17,11 @@ def test_users_text_stays_text(capsys):
 def test_json_is_strict(capsys):
     print_json({"a": np.array([1.5, np.nan]), "b": (np.int64(2), np.inf), "c": Path("d")})
     assert json.loads(capsys.readouterr().out) == {"a": [1.5, None], "b": [2, None], "c": "d"}
+
+
+def test_an_option_given_twice_says_which_value_counts(kgml, make_loans, tmp_path):
+    make_loans(100).to_csv("loans.csv", index=False)
+    words = ["learn", "loans.csv", "--target", "default", "--ignore", "age", "--ignore", "city"]
+    notes = kgml(*words, "--out", "first", "--out=second").stderr
+    assert "--out takes one value and was given 2. Using 'second'." in notes
+    assert "--ignore" not in notes and not (tmp_path / "first").exists()

@@ -67,7 +67,7 @@ class Trainer:
         )
         self.best: dict[str, Tensor] = {}
         self._best_parts = {n: _weights(part) for n, part in net.parts.items() if self._apart}
-        self._settled: dict[int, dict[str, Tensor]] = {}
+        self._settled: dict[Tensor, dict[str, Tensor]] = {}  # by the rows' codes
         counts = torch.bincount(validation.labels, validation.weights)
         loss_of_shares = float(torch.special.entr(counts / counts.sum()).sum())
         self.progress = Progress({name: Pace(schedule.patience, loss_of_shares) for name in paths})
@@ -197,10 +197,10 @@ class Trainer:
         """(rows, P, C). Those of a part that has stopped are worked out once."""
         if not self._apart:
             return part_logits(self.average, rows)
-        logits, training = self._settled.get(id(rows), {}), self._training()
+        logits, training = self._settled.get(rows.codes, {}), self._training()
         for name in self.net.parts.keys() - logits.keys():
             logits[name] = part_logits(self.average, rows, [name])
-        self._settled[id(rows)] = {name: t for name, t in logits.items() if name not in training}
+        self._settled[rows.codes] = {name: t for name, t in logits.items() if name not in training}
         return torch.cat([logits[name] for name in self.net.parts], dim=1)
 
     def _pace_parts(self, losses: Mapping[str, float], epochs_left: int) -> bool:
