@@ -23,7 +23,6 @@ from kgml.data.options import Reading
 from kgml.data.spellings import EXACT_INTEGERS
 from kgml.errors import KgmlError
 
-_BATCH_ROWS = 2**14
 _TEXT = dict.fromkeys([pa.string(), pa.binary(), pa.large_binary()], pa.large_string())
 
 
@@ -54,7 +53,7 @@ class ParquetSource(TypedSource):
         schema = pa.schema(map(self.schema.field, names)) if names else self.schema
         for part, keys in self._keys_of.items():
             with _opened(part) as file:
-                for rows in map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names)):
+                for rows in map(pa.table, file.iter_batches(self.chunk_rows, columns=names)):
                     for name in set(schema.names) - set(rows.column_names):
                         rows = rows.append_column(name, pa.repeat(keys.get(name), len(rows)))
                     yield rows.select(schema.names).cast(schema)
