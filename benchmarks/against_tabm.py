@@ -15,17 +15,15 @@ import numpy as np
 import pandas as pd
 
 import kgml
-from suite import cases, rivals
+from suite import cases
 from suite.cases import Case
-from suite.scoring import line, over_others, score
+from suite.scoring import by_class, line, over_others, score
 from suite.tabm_rival import tabm
 
 
 def wbdf(case: Case, device: str) -> np.ndarray:
     model = kgml.train(case.biased, case.target, device=device).to(device)
-    predicted = model.predict(case.test.drop(columns=case.target))
-    wanted = [f"p_{label}" for label in rivals.classes(case)]
-    return predicted.reindex(columns=wanted, fill_value=0.0).to_numpy(float)
+    return by_class(case, model.predict(case.test.drop(columns=case.target)))
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ import pandas as pd
 
 from suite import cases, rivals
 from suite.cases import WEIGHT, Case
-from suite.scoring import line, rival_scores, score, summary
+from suite.scoring import by_class, line, rival_scores, score, summary
 
 
 def knowledge(case: Case, kind: str, folder: Path) -> list[object]:
@@ -59,8 +59,7 @@ def predicted(case: Case, kind: str, extra: list[str], python: str = sys.executa
         test = case.test.drop(columns=[case.target, WEIGHT], errors="ignore")
         out = folder / "predicted.csv"
         kgml(python, "predict", saved(test, folder / "test.csv"), "--model", model, "--out", out)
-        wanted = [f"p_{label}" for label in rivals.classes(case)]
-        return pd.read_csv(out).reindex(columns=wanted, fill_value=0.0).to_numpy(float)
+        return by_class(case, pd.read_csv(out))
 
 
 def main() -> None:

@@ -23,6 +23,12 @@ def score(case: Case, method: rivals.Method) -> dict[str, float]:
     }
 
 
+def by_class(case: Case, predictions: pd.DataFrame) -> np.ndarray:
+    """kgml's probabilities in the case's order of classes, with 0 for a class that it never saw."""
+    wanted = [f"p_{label}" for label in rivals.classes(case)]
+    return predictions.reindex(columns=wanted, fill_value=0.0).to_numpy(float)
+
+
 def rival_scores(case: Case, kind: str) -> pd.DataFrame:
     """A row for each rival that has this kind of knowledge."""
     methods = rivals.METHODS[kind] | ({} if kind == "plain" else rivals.BASELINES)
