@@ -77,9 +77,9 @@ def command(
 
     Example: kgml learn loans.csv --target default --marginals census.csv --out network
     """
+    from kgml.data.option_checks import check_options
     from kgml.data.roles import Roles
     from kgml.data.saving import check_file_replaceable
-    from kgml.data.table import check_options
     from kgml.learning.learning import learn
     from kgml.spec.exporting import SUFFIXES, export, is_export
     from kgml.spec.reading import open_spec

@@ -128,8 +128,8 @@ def _list(as_json: bool) -> None:
 
 
 def _tables(names: list[str], reader: ReaderFlags, roles: RoleFlags) -> "dict[str, Dataset]":
+    from kgml.data.option_checks import check_options
     from kgml.data.roles import Roles
-    from kgml.data.table import check_options
     from kgml.experiments.datasets import DATASETS, OwnTable
 
     files = [name for name in names if name.casefold() not in DATASETS]

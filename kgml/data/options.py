@@ -115,6 +115,11 @@ def column_and_code(text: str, names: Sequence[str]) -> tuple[str, str] | None:
     return next(((name, code) for name, code in splits if name is not None), None)
 
 
+def without_column(codes: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Those written COL=CODE whose column is not among `names`. A marker such as <=1 is none."""
+    return [x for x in codes if re.match(r"[^=]*\w[^=]*=", x) and not column_and_code(x, names)]
+
+
 def _splits(text: str) -> list[tuple[str, str]]:
     return [(text[: sign.start()], text[sign.end() :]) for sign in re.finditer("(?<=.)=", text)]
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import (
     Callable,
     Collection,
@@ -13,24 +12,19 @@ from collections.abc import (
     Set,
     ValuesView,
 )
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from kgml.data.columns import UNKNOWN, Categorical, Column
-from kgml.data.formats.arff import ArffFile
-from kgml.data.formats.delimited import DelimitedFile
 from kgml.data.formats.frames import ArrowStream, FrameSource, HeldColumns
-from kgml.data.formats.labelled import LabelledFile
-from kgml.data.formats.parquet import ParquetSource
+from kgml.data.formats.readers import column_names, open_file
 from kgml.data.formats.source import Source
-from kgml.data.formats.streams import file_format, find_encoding, open_text
-from kgml.data.formats.workbook import WorkbookFile
-from kgml.data.options import CommandOptions, Reading, ReadOptions, column_and_code
+from kgml.data.formats.streams import existing
+from kgml.data.options import CommandOptions, Reading, ReadOptions, without_column
 from kgml.data.saving import shown_name
 from kgml.data.schema import fit_categorical
 from kgml.data.spellings import find_name, numbered, spelling
@@ -39,15 +33,7 @@ from kgml.errors import KgmlError, suggestion
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-__all__ = [
-    "ReadOptions",
-    "Table",
-    "TableLike",
-    "check_options",
-    "is_one_table",
-    "open_table",
-    "read_text",
-]
+__all__ = ["ReadOptions", "Table", "TableLike", "is_one_table", "open_table"]
 
 log = logging.getLogger(__name__)
 
@@ -381,103 +367,16 @@ def open_table(
     if isinstance(source, pd.DataFrame | ArrowStream):
         opened = FrameSource(source, name)
     elif isinstance(source, str | os.PathLike):
-        path = _existing(source)
+        path = existing(source)
         options = options.for_file(path)
-        kind = file_format(path)
-        if kind not in _READERS:
-            raise KgmlError(f"{path} is {kind}. Save the table as CSV, Parquet or .xlsx.")
-        opened = _READERS[kind](path, options)
+        opened = open_file(path, options)
     else:
         raise KgmlError(
             f"A table is a path, a pandas or polars DataFrame or an Arrow table, not "
             f"{type(source).__name__}."
         )
-    names = tuple(opened.names or options.columns or map(numbered, range(opened.width)))
+    names = column_names(opened, options)
     if not isinstance(options, CommandOptions):  # a command checks all of its files together
-        for text in _without_column(options.missing, names):
+        for text in without_column(options.missing, names):
             log.warning("%s has no column for the missing code %r.", opened.name, text)
     return Table(opened, options, Reading(names, options.missing_in(names)))
-
-
-def read_text(source: str | os.PathLike[str], *, limit: int, encoding: str | None = None) -> str:
-    """A small text file, such as a spec, however it was saved. `limit` counts characters."""
-    path = _existing(source)
-    with open_text(path, find_encoding(path, encoding)) as stream:
-        text = stream.read(limit + 1)
-    if len(text) > limit:
-        raise KgmlError(f"{path} is longer than the limit of {limit:,} characters.")
-    return text
-
-
-def _existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
-    if not path.exists():
-        hint = suggestion(path.name, sorted(entry.name for entry in path.parent.glob("[!.]*")))
-        raise KgmlError(f"There is no file {source}. {hint if 'mean' in hint[:12] else ''}".strip())
-    if not (path.is_file() or path.is_dir()):
-        raise KgmlError(f"{source} is a pipe or device, and is read twice. Save it as a file.")
-    return path
-
-
-_READERS: dict[str, Callable[[Path, ReadOptions], Source]] = {
-    "delimited": DelimitedFile,
-    "workbook": WorkbookFile,
-    "ARFF": ArffFile,
-    "Parquet": lambda path, _: ParquetSource(path),
-    "Stata": partial(LabelledFile, kind="Stata"),
-    "SPSS": partial(LabelledFile, kind="SPSS"),
-}
-_APPLIES_TO = {
-    "header": {"delimited", "workbook"},
-    "columns": {"delimited", "workbook"},
-    "skip_rows": {"delimited", "workbook"},
-    "delimiter": {"delimited"},
-    "encoding": {"delimited", "ARFF", "Stata", "SPSS"},
-    "decimal": {"delimited", "workbook", "ARFF"},
-    "missing": set(_READERS),
-    "sheet": {"workbook"},
-}
-
-
-def check_options(options: ReadOptions, paths: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse an option that applies to none of a command's files, or not to the one it names."""
-    files = [Path(path).expanduser() for path in paths]
-    shared = {
-        f.name: getattr(options, f.name)
-        for f in fields(ReadOptions)
-        if getattr(options, f.name) != f.default
-    }
-    _check_given(shared, options, files, "this command reads none")
-    for file, own in options.by_file.items() if isinstance(options, CommandOptions) else ():
-        same = [path for path in files if path.resolve() == file]
-        if not same:
-            hint = suggestion(file.name, map(str, files)) if files else "Leave it out."
-            raise KgmlError(f"A flag names {file.name}, which is no table of this command. {hint}")
-        _check_given(own, options, same, f"{same[0]} is not one")
-
-
-def _check_given(
-    given: Mapping[str, Any], options: ReadOptions, files: list[Path], otherwise: str
-) -> None:
-    formats = {file_format(_existing(path)) for path in files} if given else set()
-    for option, value in given.items():
-        if not _APPLIES_TO[option] & formats:
-            flag = "no-header" if value is False else option.replace("_", "-")
-            kinds = " and ".join(sorted(_APPLIES_TO[option], key=str.lower))
-            raise KgmlError(f"--{flag} applies to {kinds} files, and {otherwise}. Leave it out.")
-    unknown, names = _without_column(given.get("missing", ()), ()), list[str]()
-    for path in files:
-        if unknown:
-            names += open_table(path, options)._reading.names
-            unknown = _without_column(unknown, [*dict.fromkeys(names)])
-    if unknown:
-        name = unknown[0].split("=")[-2]
-        raise KgmlError(
-            f"--missing is {unknown[0]!r}, but there is no such column or file. "
-            f"{suggestion(name, [*names, *map(str, files)])}"
-        )
-
-
-def _without_column(codes: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Those written COL=CODE whose column is not among `names`. A marker such as <=1 is none."""
-    return [x for x in codes if re.match(r"[^=]*\w[^=]*=", x) and not column_and_code(x, names)]

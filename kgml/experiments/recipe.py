@@ -11,9 +11,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from kgml.classifiers.settings import Settings
 from kgml.data.faults import FaultError, Faults
+from kgml.data.formats.streams import read_text
 from kgml.data.options import ReadOptions
 from kgml.data.roles import Roles
-from kgml.data.table import read_text
 from kgml.errors import KgmlError, suggestion
 from kgml.experiments.datasets import DATASETS, Dealt, OwnTable, Public
 from kgml.spec.document import Item, parse

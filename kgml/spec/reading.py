@@ -18,10 +18,11 @@ from kgml.census.totals import Cell
 from kgml.data.bands import inner_edges, parse_band
 from kgml.data.columns import Categorical, Column, Numeric
 from kgml.data.faults import FaultError, Faults
+from kgml.data.formats.streams import read_text
 from kgml.data.roles import Roles, choose_columns
 from kgml.data.saving import shown_name
 from kgml.data.schema import fit_schema
-from kgml.data.table import ReadOptions, read_text
+from kgml.data.table import ReadOptions
 from kgml.data.widening import with_cuts
 from kgml.errors import KgmlError, suggestion
 from kgml.exchange.pgmpy_adapter import FILE_SUFFIXES, network_suffix, read_network_file

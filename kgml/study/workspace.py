@@ -64,7 +64,8 @@ class Workspace:
         side_files: Iterable[str | Path] = (),
     ) -> "list[Table]":
         """Open several tables. An option must suit one of them, or one of the `side_files`."""
-        from kgml.data.table import check_options, open_table
+        from kgml.data.option_checks import check_options
+        from kgml.data.table import open_table
 
         paths = [self.table_path(name) for name in names]
         if options is not None:

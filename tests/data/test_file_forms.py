@@ -11,7 +11,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from kgml.data.table import ReadOptions, check_options, open_table, read_text
+from kgml.data.formats.streams import read_text
+from kgml.data.option_checks import check_options
+from kgml.data.table import ReadOptions, open_table
 from kgml.errors import KgmlError
 
 TRUTH = pd.DataFrame(

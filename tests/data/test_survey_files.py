@@ -8,8 +8,9 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from kgml.data.option_checks import check_options
 from kgml.data.options import CommandOptions
-from kgml.data.table import ReadOptions, check_options, open_table
+from kgml.data.table import ReadOptions, open_table
 from kgml.errors import KgmlError
 
 CODES = pd.DataFrame(

@@ -6,6 +6,7 @@ import io
 import logging
 import lzma
 import math
+import os
 import re
 import zipfile
 import zlib
@@ -17,7 +18,7 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 
-from kgml.errors import KgmlError
+from kgml.errors import KgmlError, suggestion
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,17 @@ _FORMATS = {
     rb"(?i)(.*[\r\n])?[^\w\r\n]*@\0*r\0*e\0*l\0*a\0*t\0*i\0*o\0*n\0*\s": "ARFF",
     rb"ARROW1|SQLite format|\x28\xb5\x2f\xfd": "Feather, SQLite or Zstandard",
 }
+
+
+def existing(source: str | os.PathLike[str]) -> Path:
+    """The path of a file or folder that is there, and can be read more than once."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        hint = suggestion(path.name, sorted(entry.name for entry in path.parent.glob("[!.]*")))
+        raise KgmlError(f"There is no file {source}. {hint if 'mean' in hint[:12] else ''}".strip())
+    if not (path.is_file() or path.is_dir()):
+        raise KgmlError(f"{source} is a pipe or device, and is read twice. Save it as a file.")
+    return path
 
 
 @contextmanager
@@ -159,3 +171,13 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
             yield io.TextIOWrapper(stream, encoding=encoding)
     except UnicodeError as error:
         raise KgmlError(f"{path} is not {encoding} text ({error}). Use --encoding.") from error
+
+
+def read_text(source: str | os.PathLike[str], *, limit: int, encoding: str | None = None) -> str:
+    """A small text file, such as a spec, however it was saved. `limit` counts characters."""
+    path = existing(source)
+    with open_text(path, find_encoding(path, encoding)) as stream:
+        text = stream.read(limit + 1)
+    if len(text) > limit:
+        raise KgmlError(f"{path} is longer than the limit of {limit:,} characters.")
+    return text
