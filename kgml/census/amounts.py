@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from kgml.census.choices import Published
+from kgml.census.choices import NAMES_BELOW, Published
 from kgml.census.labels import without_footnote
 from kgml.census.units import (
     COUNTS,
@@ -94,10 +94,12 @@ def _parsed(name: str, texts: pd.Series, faults: Faults) -> pd.Series:
     doubtful = pointed.index if may_be_thousands else pointed.index[:0]
     odd = bare.index[~(bare.isin(_NO_NUMBER) | bare.map(_NUMBER.fullmatch).notna())].tolist()
     for row in odd or doubtful:
+        is_heading = row == 0 and not re.search(r"\d", texts[row])
+        fix = f"{NAMES_BELOW} " if is_heading else ""
         faults.add(
             row + 1,
-            f"{texts[row]!r} under {heading!r} is not a plain number. Remove any flag or unit. If "
-            "the number is suppressed, put in an estimate.",
+            f"{texts[row]!r} under {heading!r} is not a plain number. {fix}Remove any flag or "
+            "unit. If the number is suppressed, put in an estimate.",
         )
     if odd or len(doubtful) or bare.isin(_NO_NUMBER).all():
         return pd.Series(np.nan, texts.index)

@@ -19,6 +19,8 @@ from kgml.data.saving import shown_name
 from kgml.data.table import ReadOptions, Table, TableLike, is_one_table, open_table
 from kgml.errors import KgmlError
 
+NAMES_BELOW = "If that row holds the names, pass over the N lines above it: --skip-rows FILE=N."
+
 
 @dataclass(frozen=True, eq=False)
 class Published:

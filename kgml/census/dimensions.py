@@ -61,8 +61,9 @@ def in_the_datas_words(
         stems = {h: own for h, own in stems.items() if h not in candidates}
         cells = cells[~cells[chosen].isin(_counted_twice(column, labels[chosen]))]
         own = cells[chosen].map(labels[chosen])
-        cells = cells.drop(columns=[h for h in {chosen, *same} if h != column.name])
-        cells = cells.assign(**{column.name: own})
+        # It keeps its place, since a blank label may stand for the one above only on the left.
+        cells = cells.drop(columns=[h for h in same if h != chosen])
+        cells = cells.rename(columns={chosen: column.name}).assign(**{column.name: own})
         other = [x for x in own.unique() if is_statistic(x, column)]
         if other:
             logger.info(f"Passed over {', '.join(map(repr, other))} in {name}: it is no count.")

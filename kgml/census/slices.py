@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
+from kgml.census.choices import NAMES_BELOW
 from kgml.census.dimensions import is_statistic, stem, twin
 from kgml.census.labels import forms, is_remark, misspelt, respelt
 from kgml.census.ranges import is_ranged
@@ -13,7 +14,7 @@ from kgml.census.totals import may_be_total
 from kgml.data.bands import BAND_EXAMPLES, Span, parse_band, spans
 from kgml.data.columns import Column, Numeric
 from kgml.data.conditions import Comparison
-from kgml.data.spellings import loose
+from kgml.data.spellings import find_name, loose
 from kgml.errors import KgmlError, first_few, suggestion
 
 logger = logging.getLogger(__name__)
@@ -114,6 +115,8 @@ def one_slice(
     if slip:
         raise KgmlError(f"{name} has a column {slip!r} {_UNKNOWN}. {suggestion(slip, spare)}")
     if not keys:
+        if any(find_name(known, label) for label in cells[others].iloc[:1].to_numpy().ravel()):
+            raise KgmlError(f"{name} has the data's columns in its first row. {NAMES_BELOW}")
         raise KgmlError(
             f"{name} has none of the data's columns: it has {', '.join(map(repr, others))}. "
             f"Name one as the data does. {suggestion(''.join(others[:1]), known)}"

@@ -1,4 +1,4 @@
-"""Conventions of text files: the cells that mean "missing", and the quote that defuses formulas."""
+"""Conventions of text files: cells that mean "missing", code fences, the quote before formulas."""
 
 import re
 from collections.abc import Set
@@ -17,6 +17,8 @@ NOT_A_NUMBER = MISSING_MARKERS | {
     *("-", "--", "\u2013", "\u2014", ".", "..", "na", "n.a.", "None", "none", "NAN", "Null"),
     *("#DIV/0!", "#NUM!", "#REF!", "#VALUE!"),
 }
+# The line that Markdown puts above and below a file that was copied from a page or a chat.
+CODE_FENCE = r"`{3,}\w*"
 
 
 @dataclass(frozen=True)

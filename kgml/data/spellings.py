@@ -39,7 +39,8 @@ def numbered(position: int) -> str:
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    padded = unicodedata.normalize("NFKC", text).replace("\0", " ")  # as fixed-width exports pad
+    return " ".join(padded.split()).casefold()
 
 
 def find_name(names: Collection[str], name: str) -> str | None:

@@ -12,6 +12,7 @@ from kgml.data.bands import BAND_EXAMPLES, bins_within, parse_band
 from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric
 from kgml.data.faults import FaultError
 from kgml.data.schema import MAX_LEVELS, fit_categorical
+from kgml.data.spellings import variants
 from kgml.errors import suggestion
 
 
@@ -32,6 +33,16 @@ def with_levels(column: Categorical, levels: Iterable[str]) -> Categorical:
     pooled = column.pooled or tuple(new[room : room + 1000])
     dtype = categorical(column.name, (*column.levels, *new[:room], *pooled)).dtype
     return replace(column, levels=(*column.levels, *new[:room]), dtype=dtype, pooled=pooled)
+
+
+def new_levels_merged(texts: pd.Series, column: Categorical) -> pd.Series:
+    """Levels that the column lacks, and that are typed in several ways, in the commonest way."""
+    known = set(column.levels)
+    new = [text for text in texts.value_counts().index.tolist() if text not in known]
+    if len(new) < 2:
+        return texts
+    merged = variants([*column.levels, *new])
+    return texts.mask(texts.isin(merged.keys() - known), texts.map(merged))
 
 
 def with_cuts(column: Numeric, cuts: Iterable[float]) -> Numeric:

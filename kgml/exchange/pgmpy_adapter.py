@@ -66,6 +66,8 @@ def network_suffix(path: str) -> str:
 
 def read_network_file(text: str, suffix: str, name: str) -> Network:
     """Read another tool's file. One that kgml wrote gets its own names and bins back."""
+    if not text.strip():
+        raise KgmlError(f"{name} is empty. Save the network again.")
     kind = _KINDS.get(suffix, "XMLBIF")
     if text.lstrip().startswith("<"):
         kind = "XDSL" if "<smile" in text else "XMLBIF"

@@ -29,6 +29,7 @@ Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
 FEWEST_ROWS = 50
 MOST_REPEATS = 1000
 _MOST_CHARACTERS = 1_000_000
+_PARTS = ("architecture", "without", "freeze")  # keywords too, which only the classifier lists
 
 
 @dataclass(frozen=True)
@@ -139,13 +140,21 @@ def _values(items: Mapping[str, Item], hints: Mapping[str, Any], faults: Faults)
     for key, item in items.items():
         with faults.caught():
             many = any(get_origin(each) is tuple for each in (hints[key], *get_args(hints[key])))
-            written = [each.text() for each in item.elements()] if many else item.text()
+            texts = [each.text() for each in (item.elements() if many else [item])]
+            if key in _PARTS or _is_keyword(hints[key]):
+                texts = [text.casefold() for text in texts]
+            written = texts if many else texts[0]
             try:
                 values[key] = TypeAdapter(hints[key]).validate_python(written)
             except ValidationError as error:
                 problem = error.errors()[0]["msg"]
                 raise FaultError(item.line, f"{key} cannot be {written!r}. {problem}.") from None
     return values
+
+
+def _is_keyword(hint: Any) -> bool:
+    """Whether a key takes words from a fixed list, whose letter case then means nothing."""
+    return get_origin(hint) is Literal or any(map(_is_keyword, get_args(hint)))
 
 
 def _read(item: Item, hints: Mapping[str, Any], faults: Faults) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.roles import Roles, row_weights
 from kgml.data.schema import Schema
 from kgml.data.table import Table
-from kgml.data.widening import with_levels
+from kgml.data.widening import new_levels_merged, with_levels
 from kgml.network.fitting import Shape, Tally
 from kgml.network.graph import with_ancestors
 from kgml.network.tables import ProbabilityTable, Tilt
@@ -49,8 +49,9 @@ def with_all_states(columns: Mapping[str, Column], table: Table, roles: Roles) -
             values = chunk[name]
             if isinstance(column, Categorical) and not column.pooled:
                 levels = values.dropna().drop_duplicates()
-                new = levels[column.encode(levels) == UNKNOWN]
-                column = with_levels(column, map(spelling, new.tolist()))
+                new = levels[column.encode(levels) == UNKNOWN].tolist()
+                spelt = pd.Series([*map(spelling, new)], dtype="string")
+                column = with_levels(column, new_levels_merged(spelt, column))
             found[name] = (
                 column if column.missing or not values.hasnans else replace(column, missing=True)
             )

@@ -13,6 +13,7 @@ from kgml.data.columns import UNKNOWN, Categorical, Column, Numeric, spelling
 from kgml.data.roles import Roles, row_weights
 from kgml.data.schema import Kind, Schema, fit_schema
 from kgml.data.table import Table
+from kgml.data.widening import new_levels_merged
 from kgml.errors import KgmlError
 from kgml.sources.sample import Sample
 from kgml.stats.design import cluster_codes
@@ -91,7 +92,7 @@ class Layout:
         known = self.known[name]
         if isinstance(known, Numeric):
             return pd.Series(known.numbers(values), values.index)
-        return _text(values, known)
+        return new_levels_merged(_text(values, known), known)
 
     def frame(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The known columns of `frame`, and its clusters and strata."""

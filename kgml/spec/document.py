@@ -14,6 +14,8 @@ from kgml.errors import KgmlError, suggestion
 MAX_DEPTH = 20
 MAX_ITEMS = 5_000_000  # with every alias written out
 NO_SEPARATORS = "Write numbers without thousands separators, as in 12500."
+_NO_BREAK = "\u00a0"
+_BEFORE_A_VALUE = r"(?m)^[ \u00a0]*(-|[\w-]+:)?[ \u00a0]*"
 
 
 @dataclass(slots=True)
@@ -24,7 +26,9 @@ class Item:
     size: int = 1
 
     def text(self) -> str:
-        if not isinstance(self.value, str) or not self.value:
+        if self.value == "":
+            raise FaultError(self.line, "A name or value is missing here. Add it, or drop its key.")
+        if not isinstance(self.value, str):
             raise FaultError(
                 self.line,
                 "One name or value is needed here. Put it in quotes if it has a comma, a colon "
@@ -73,12 +77,17 @@ class Item:
         return {key: item for key, item in self.entries().items() if key in known}
 
 
-def parse(text: str, faults: Faults) -> Item:
-    """Built from the parser's events, so that no nesting or alias can exhaust the machine."""
+def parse(text: str, faults: Faults, *, exact: bool = False) -> Item:
+    """Built from the parser's events, so that no nesting or alias can exhaust the machine.
+
+    Pasting from a page or a mail leaves no-break spaces behind, which are read as spaces. With
+    `exact`, those inside a value stay.
+    """
     open_items: list[tuple[Any, list[Item]]] = [(None, [])]
     anchors: dict[str, Item] = {}
     n_items = 0
-    text = text.replace("\u00a0", " ")  # what pasting from a page or a mail leaves behind
+    pasted = _BEFORE_A_VALUE if exact else _NO_BREAK
+    text = re.sub(pasted, lambda found: found[0].replace(_NO_BREAK, " "), text)
     try:
         for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
             line = _line(event)

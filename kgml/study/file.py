@@ -7,8 +7,11 @@ from typing import Any
 
 import yaml
 
+from kgml.data.faults import Faults
+from kgml.data.formats.streams import read_text
 from kgml.data.saving import atomic_path
-from kgml.errors import KgmlError, suggestion
+from kgml.errors import KgmlError
+from kgml.spec.document import Item, parse
 
 STUDY_FILE = Path("kgml.yaml")
 FORMAT = 1
@@ -17,6 +20,7 @@ TABLES = {name: Path("tables", f"{name}.parquet") for name in (*SPLITS, "biased"
 SINGLE_ROLES = ("target", "weight", "group", "strata")
 LIST_ROLES = ("not_predictors", "ignore", "keep", "categorical", "numeric")
 
+_MOST_CHARACTERS = 10_000_000
 _HEADING = """\
 # A kgml study. Commands run in this folder take what you leave out from here.
 # You can add roles under `columns`, and name tables of your own under `tables`.
@@ -40,55 +44,43 @@ class StudyFile:
 
     @classmethod
     def read(cls, path: Path) -> "StudyFile":
-        content = _load(path)
-        if not isinstance(content, dict) or "kgml" not in content:
+        """All of the file's faults are raised together, each with its line."""
+        faults = Faults(str(path))
+        # The roles are compared with those on record, so a column's name must come back exactly.
+        document = parse(read_text(path, limit=_MOST_CHARACTERS), faults, exact=True)
+        if not isinstance(document.value, dict) or "kgml" not in document.value:
             raise KgmlError(
                 f"{path} is not a study's file: it lacks the line 'kgml: {FORMAT}'. "
                 "Rename it, or work in another folder."
             )
-        if content["kgml"] != str(FORMAT):
+        written = document.value["kgml"].value
+        if written != str(FORMAT):
+            shown = written if isinstance(written, str) else "?"
             raise KgmlError(
-                f"{path} has format {content['kgml']}, and this kgml reads {FORMAT}. Upgrade kgml."
+                f"{path} has format {shown}, and this kgml reads {FORMAT}. Upgrade kgml."
             )
-        columns, tables = _section(content, "columns", path), _section(content, "tables", path)
-        faults = _unknown(content, ("kgml", "columns", "tables"))
-        faults += _unknown(columns, SINGLE_ROLES + LIST_ROLES)
-        roles = {name: value for name, value in columns.items() if value}
-        if "target" not in roles:
-            faults.append("'columns' needs a 'target'.")
-        for name, value in roles.items():
-            names = value if name in LIST_ROLES and isinstance(value, list) else [value]
-            if not all(isinstance(item, str) for item in names):
-                wanted = "a list of column names" if name in LIST_ROLES else "one column's name"
-                faults.append(f"'{name}' must be {wanted}.")
-            roles[name] = names if name in LIST_ROLES else value
-        faults += [
-            f"The table '{name}' must be a path."
-            for name, value in tables.items()
-            if not (isinstance(value, str) and value)
-        ]
-        if faults:
-            raise KgmlError(f"{path}: {' '.join(faults)}")
-        return cls(roles, TABLES | {name: Path(value) for name, value in tables.items()})
+        sections, absent = document.fields(("kgml", "columns", "tables"), faults), Item({}, 0)
+        roles, tables = {}, dict(TABLES)
+        with faults.caught():
+            roles = _roles(sections.get("columns", absent), faults)
+        with faults.caught():
+            for name, item in sections.get("tables", absent).entries().items():
+                if isinstance(item.value, str) and item.value:
+                    tables[name] = Path(item.value)
+                else:
+                    faults.add(item.key_line, f"The table '{name}' must be a path.")
+        faults.raise_if_any()
+        return cls(roles, tables)
 
 
-def _load(path: Path) -> object:
-    try:
-        # Every scalar stays text, so that a column called `no` or `01` keeps its name.
-        return yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", "it is not YAML text in UTF-8")
-        raise KgmlError(f"{path}{place}: {problem}. Mend the file.") from error
-
-
-def _section(content: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
-    section = content.get(name) or {}
-    if not isinstance(section, dict):
-        raise KgmlError(f"{path}: '{name}' must hold lines of the form 'name: value'.")
-    return section
-
-
-def _unknown(section: Mapping[str, Any], known: tuple[str, ...]) -> list[str]:
-    return [f"Unknown key '{key}'. {suggestion(key, known)}" for key in section if key not in known]
+def _roles(section: Item, faults: Faults) -> dict[str, Any]:
+    given = section.fields(SINGLE_ROLES + LIST_ROLES, faults)
+    given = {role: item for role, item in given.items() if item.value}
+    if "target" not in given:
+        faults.add(section.key_line, "'columns' needs a 'target'.")
+    roles: dict[str, Any] = {}
+    for role, item in given.items():
+        with faults.caught():
+            many = role in LIST_ROLES
+            roles[role] = [name.text() for name in item.elements()] if many else item.text()
+    return roles

@@ -348,3 +348,14 @@ def test_an_empty_row_between_others_gets_a_note(read, form, noted, caplog):
     caplog.set_level("INFO")
     read(FORMS[form] + ",,,\n")
     assert ("passed over empty rows" in caplog.text) == noted
+
+
+@pytest.mark.parametrize("text", [CLEAN, SEMICOLONS, "pay\n1.5\n2.5\n", "city,pay\nNice,1.5\n"])
+@pytest.mark.parametrize("fence", ["```csv", "```"])
+def test_a_code_fence_is_no_part_of_a_table(read, text, fence):
+    pd.testing.assert_frame_equal(read(f"{fence}\n{text}```\n"), read(text, "clean.csv"))
+
+
+def test_a_code_fence_around_a_text_file_leaves_its_lines_in_place(tmp_path):
+    (tmp_path / "spec.yaml").write_text("\n```yaml\ntitle: |\n  ```\ntarget: y\n```\n\n")
+    assert read_text(tmp_path / "spec.yaml", limit=99) == "\n\ntitle: |\n  ```\ntarget: y\n\n\n"

@@ -16,12 +16,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kgml.data.columns import Categorical
 from kgml.data.formats import delimited, source
 from kgml.data.roles import Roles, choose_columns
 from kgml.data.schema import fit_categorical
 from kgml.data.table import ReadOptions, open_table
 from kgml.data.writing import write_table
 from kgml.errors import KgmlError
+from kgml.learning.counting import with_all_states
+from kgml.sources.layout import Layout
 
 LONG_IDS = [2**53, 2**53 + 1, 2**53 + 3]
 
@@ -326,3 +329,13 @@ def test_a_delta_table_that_cannot_be_read_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(KgmlError, match=r"kgml\[deltalake\]"):
         open_table(tmp_path)
+
+
+def test_a_new_level_that_is_typed_in_two_ways_is_one_level():
+    city = Categorical("city", ("Nice",))
+    rows = pd.DataFrame({"city": ["Nice", "Zu\u0308rich", "Zürich", "Zürich", None], "y": "a"})
+    roles = Roles("y")
+    lined_up = Layout({"city": city}, roles).column("city", rows["city"])
+    assert lined_up.fillna("").tolist() == ["Nice", "Zürich", "Zürich", "Zürich", ""]
+    widened = with_all_states({"city": city}, open_table(rows), roles)["city"]
+    assert widened.encode(rows["city"]).tolist() == [0, 1, 1, 1, 2]

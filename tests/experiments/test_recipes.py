@@ -298,3 +298,14 @@ def test_a_folder_of_the_users_is_not_replaced(kgml, own):
     Path("runs/own/notes.json").write_text(json.dumps("mine"))
     assert "is not a kgml run" in kgml("run", "own.yaml", status=2).stderr
     assert json.loads(Path("runs/own/notes.json").read_text()) == "mine"
+
+
+def test_keywords_may_be_in_any_letter_case_and_names_keep_theirs(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "protocol: Holdout\nmetrics: [AUC]\ntables: [adult]\nlift: [A, a]\n"
+        "models: {A: {architecture: DCN, without: [Deep], numbers: Bins}, a: {}}\n"
+    )
+    recipe = read_recipe(tmp_path / "mine.yaml")
+    assert (recipe.protocol, recipe.metrics, recipe.lift) == ("holdout", ("auc",), ("A", "a"))
+    wanted = {"architecture": "dcn", "without": ("deep",), "numbers": "bins"}
+    assert recipe.models["A"].settings == wanted

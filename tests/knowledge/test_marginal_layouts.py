@@ -183,3 +183,27 @@ def test_a_new_level_is_met_if_the_omitted_one_is_rare_or_a_spec_lists_both(loan
     for rows, given in ((rare, None), (loans, spec)):
         north, _, _, east = learn(rows, "default", spec=given, marginals=table).marginal(["city"])
         assert east / north == pytest.approx(20 / 45, abs=1e-4)
+
+
+@pytest.mark.parametrize("header", ["default,city,count", "DEFAULT,CITY,COUNT"])
+def test_merged_labels_are_filled_however_the_headings_are_spelt(read, header):
+    found = read(f"{header}\nno,north,40\n,south,30\nyes,north,20\n,south,10\n")
+    wanted = {"no north": 0.4, "no south": 0.3, "yes north": 0.2, "yes south": 0.1}
+    assert shares(found) == pytest.approx(wanted)
+
+
+def test_a_level_padded_with_nul_is_that_level(loans, write):
+    table = write("city,count\n" + ROWS.replace("north", "north\0"), "cities.csv")
+    network = learn(loans, "default", k=0, marginals=table)
+    assert network.marginal(["city"]) == pytest.approx([*CITIES.values()], abs=1e-4)
+
+
+def test_a_second_row_of_names_is_refused_with_the_flag_that_settles_it(kgml, loans, write):
+    loans.to_csv("loans.csv", index=False)
+    write(f"Details,Values\ncity,count\n{ROWS}", "cities.csv")
+    words = ("learn", "loans.csv", "--target", "default", "--marginals", "cities.csv", "--out", "n")
+    assert "--skip-rows FILE=N" in kgml(*words, status=2).stderr
+    alone = kgml("learn", "--marginals", "cities.csv", "--out", "n", status=2)
+    assert "--skip-rows FILE=N" in alone.stderr
+    cells = kgml(*words, "--skip-rows", "cities.csv=1", "--json").json["marginals"][0]["cells"]
+    assert {cell["labels"][0]: cell["wanted"] for cell in cells} == pytest.approx(CITIES)

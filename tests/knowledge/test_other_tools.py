@@ -286,3 +286,9 @@ def test_a_name_that_no_font_has_gets_a_plain_note(tmp_path, caplog):
     assert f"{name}</text>" in (tmp_path / "n.svg").read_text() and not caplog.text
     export(network, tmp_path / "n.png")
     assert "No installed font" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.net", "a.xdsl", "a.xmlbif"])
+def test_an_empty_network_file_is_called_empty(write, name):
+    with pytest.raises(KgmlError, match=f"{name} is empty"):
+        learn(spec=write(" \n", name))

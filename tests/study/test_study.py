@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kgml.errors import KgmlError
+from kgml.study.file import StudyFile
 from kgml.study.splits import hold_out, split
 from kgml.study.study import find_workspace, model_name
 
@@ -170,11 +171,29 @@ def test_edits_to_kgml_yaml_take_effect_and_faults_are_named_together(study):
     assert here.roles(target="city").ignore == ()
 
     Path("kgml.yaml").write_text(text.replace("target:", "traget:"))
-    with pytest.raises(KgmlError, match=r"Did you mean 'target'.*needs a 'target'"):
+    with pytest.raises(KgmlError, match=r"(?s)needs a 'target'.*Did you mean 'target'"):
         find_workspace()
     Path("kgml.yaml").write_text(text + "oops: [\n")
     with pytest.raises(KgmlError, match=r"kgml\.yaml, line"):
         find_workspace()
+
+
+def test_kgml_yaml_is_read_as_people_save_it_and_no_entry_is_lost(tmp_path):
+    path = tmp_path / "kgml.yaml"
+    roles = {"target": "coût\u00a0(€)", "ignore": ["a:\u00a0b"]}
+    StudyFile(roles, {}).write(path)
+    text = path.read_text(encoding="utf-8")
+    pasted = text.replace("  target: ", "\u00a0\u00a0target:\u00a0")
+    for content in (text.encode("cp1252"), pasted.encode(), f"```yaml\n{text}```\n".encode()):
+        path.write_bytes(content)
+        assert StudyFile.read(path).roles == roles
+
+    path.write_text(text.replace("columns:", "columns:\n  ignore: [email]"), encoding="utf-8")
+    with pytest.raises(KgmlError, match="line 7: 'ignore' is already given on line 5"):
+        StudyFile.read(path)
+    path.write_text(text.replace("  target", "\ttarget"), encoding="utf-8")
+    with pytest.raises(KgmlError, match=r"line 5: .* Indent with spaces, not tabs"):
+        StudyFile.read(path)
 
 
 def test_a_generated_table_knows_its_network_and_a_baseline_gets_no_validation(study, caplog):

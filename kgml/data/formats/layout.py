@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kgml.data.formats.cells import ColumnSurvey, is_number
 from kgml.data.formats.source import check_width
-from kgml.data.markers import MISSING_MARKERS, NOT_A_NUMBER, Missing, tidied
+from kgml.data.markers import CODE_FENCE, MISSING_MARKERS, NOT_A_NUMBER, Missing, tidied
 from kgml.data.options import ReadOptions
 from kgml.data.spellings import numbered
 from kgml.errors import KgmlError
@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 _HEAD_ROWS = 1000
 _FEW_TERMS = 3  # one cell may be the sum of so few by chance
-is_footnote = re.compile(r"[#*] |©|(?i:sources?|(foot)?notes?)( \d)? ?:").match
+is_footnote = re.compile(rf"[#*] |©|(?i:sources?|(foot)?notes?)( \d)? ?:|{CODE_FENCE}$").match
+_is_fence = re.compile(CODE_FENCE).fullmatch
 _has_a_mark = re.compile(r"[*†‡¹²³]|[\[(]?\w[\])] |\d\. |\(\d+ rows").match  # as a label may too
 _is_total = re.compile(r"(?i:(grand )?totals?|sum) ?:?").fullmatch
 
@@ -97,7 +98,7 @@ def _column(records: Sequence[Record], position: int) -> Iterator[str]:
 
 
 def _count_titles(head: Sequence[Record], width: int, told_no_names: bool) -> int:
-    """A title is a row with far fewer cells than the table, or a comment."""
+    """A title is a row with far fewer cells than the table, a comment or a code fence."""
     full = max(width - record.cells.count("") for record in head if len(record.cells) == width)
     for position, (line, cells) in enumerate(head[:-1]):
         below = range(position + 1, min(position + 20, len(head)))
@@ -112,7 +113,7 @@ def _count_titles(head: Sequence[Record], width: int, told_no_names: bool) -> in
             keyed = cells[0].endswith(":")  # as "Date:" is, beside its value
             doubtful = (filled <= 2 and (filled < full or keyed)) or cells[0].startswith("# ")
             title = (sparse and not told_no_names) or (doubtful and any(names_below))
-        if not title:
+        if not (title or _is_fence("".join(cells))):
             return position
     return len(head) - 1
 
@@ -172,7 +173,7 @@ def without_footer(source: str, tables: Iterable[pa.Table], size: int) -> Iterat
         alone = len(cells) > 1 and bool(cells[0]) and not others
         sentence = alone and " " in text and pc.index(rows[0], cells[0]).as_py() == at
         marked = is_footnote(text) and (alone or (len(others) == 1 and text.endswith(":")))
-        marked = marked or (sentence and _has_a_mark(text))
+        marked = marked or (sentence and _has_a_mark(text)) or (not others and _is_fence(text))
         if not text:
             end = at if " " in below else end
         elif marked or (_is_total(text) and _adds_up(rows[: at + 1], whole)):

@@ -18,6 +18,7 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 
+from kgml.data.markers import CODE_FENCE
 from kgml.errors import KgmlError, suggestion
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ _HEAD_START = {"utf_8": math.inf, "cp1252": 0.05}
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 14
 _ABOUT_THE_TABLE = re.compile(r"(?i)(metadata|table-notes|readme)\.\w+$")  # as offices zip with it
+_OUTER_FENCE = re.compile(rf"\A(\s*){CODE_FENCE} *$|^{CODE_FENCE}(?=\s*\Z)", re.MULTILINE)
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh.1AY&SY": bz2.open,
@@ -174,10 +176,13 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 
 def read_text(source: str | os.PathLike[str], *, limit: int, encoding: str | None = None) -> str:
-    """A small text file, such as a spec, however it was saved. `limit` counts characters."""
+    """A small text file, such as a spec, however it was saved. `limit` counts characters.
+
+    A code fence around it becomes empty lines, so that the others keep their numbers.
+    """
     path = existing(source)
     with open_text(path, find_encoding(path, encoding)) as stream:
         text = stream.read(limit + 1)
     if len(text) > limit:
         raise KgmlError(f"{path} is longer than the limit of {limit:,} characters.")
-    return text
+    return _OUTER_FENCE.sub(r"\1", text)
