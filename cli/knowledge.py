@@ -48,9 +48,15 @@ class PopulationFlags:
     ] = None
 
     def sources(
-        self, here: "Workspace", data: str | None, reader: ReaderFlags, **more: str | None
+        self,
+        here: "Workspace",
+        data: str | None,
+        reader: ReaderFlags,
+        lends: bool = True,
+        /,
+        **more: str | None,
     ) -> dict[str, Any]:
-        """The library's arguments, with `more` tables. A study lends `biased` and `reference`."""
+        """The library's arguments, with `more` tables. A study `lends` its `reference`."""
         from kgml.census.choices import open_marginals
         from kgml.spec.reading import open_spec
         from kgml.study.study import Study
@@ -58,7 +64,7 @@ class PopulationFlags:
         options, marginals = reader.options(), [here.use(path) for path in self.marginals or ()]
         if data is None:
             here.table(None, default="biased")  # outside a study, this asks for DATA
-        lends = isinstance(here, Study) and self == type(self)()
+        lends = lends and isinstance(here, Study) and self == type(self)()
         references = ["reference"] if lends else self.reference or []
         named = {role: name for role, name in {"table": data or "biased", **more}.items() if name}
         tables = here.tables([*named.values(), *references], options, side_files=marginals)
@@ -101,4 +107,9 @@ class KnowledgeFlags(PopulationFlags):
         spec = None if isinstance(here, Study) else found["spec"]
         from_spec = {"target": spec.target} if spec and spec.target else {}
         target = here.roles(**from_spec | roles.given())
-        return found | {"target": target, "outside_odds": self.outside_odds}
+        return found | {"target": target} | self.outside
+
+    @property
+    def outside(self) -> dict[str, Any]:
+        """What is stated of the outcomes that nobody saw."""
+        return {"outside_odds": self.outside_odds}

@@ -163,6 +163,11 @@ class _Target:
 
 
 @dataclass(frozen=True)
+class TargetFlags(ColumnFlags, _Target):
+    """For a command that fits no model."""
+
+
+@dataclass(frozen=True)
 class RoleFlags(ModelFlags, _Target):
     """What each column is for. A last base's fields come first."""
 

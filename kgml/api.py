@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,9 +27,10 @@ from kgml.estimation.grounds import checked_statements
 from kgml.estimation.statistics import Statistics, VersusLike
 from kgml.estimation.survey import Survey, read_targets
 from kgml.estimation.tipping import TippingLike, read_tipping, tipping_point
+from kgml.evaluation import evaluating
+from kgml.evaluation.scorers import NO_LABELS, scorer_for
 from kgml.explanation.explanation import explain
 from kgml.learning.learning import learn
-from kgml.model.evaluation import evaluate
 from kgml.model.training import train
 from kgml.notes import each_note_once
 from kgml.prediction import predict
@@ -39,6 +41,7 @@ from kgml.report.correction import Correction
 from kgml.report.diagnosis import Diagnosis
 from kgml.report.distillation import Distillation
 from kgml.report.estimates import Estimates
+from kgml.report.evaluation import Evaluation
 from kgml.report.questions import check_questions_path, write_questions
 from kgml.report.weighing import Weighing
 from kgml.sources.gathering import Given, Tables, gather
@@ -216,6 +219,62 @@ def estimate(
             answers.append(Answer.of(estimator, list(asked.figures(estimator)), subject, point))
             advance(1)
     return Estimates(tuple(answers), Weighing(survey.main_estimator, carry))
+
+
+@each_note_once()
+def evaluate(
+    model: Any = None,
+    data: TableLike | None = None,
+    *,
+    target: str | Roles | None = None,
+    score: ScoresLike = None,
+    threshold: float | Sequence[float] = (),
+    by: Names = (),
+    weight: str | None = None,
+    group: str | None = None,
+    strata: str | None = None,
+    reference: Tables = None,
+    follow_up: TableLike | None = None,
+    marginals: Marginals = (),
+    where: Where = None,
+    within: Within = None,
+    spec: SpecLike | None = None,
+    outside_odds: OddsLike = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Say how well a model does on the labelled rows of `data`, and on the population.
+
+    The population's figures come with any knowledge, which is as for `correct`, or with rows that
+    have no label. A kgml model also says which columns have drifted from its own population.
+
+    Args:
+        model: A kgml model or its folder, or a fitted scikit-learn estimator.
+        target: The column of labels, or `Roles` for the other columns too. A kgml model knows it.
+        score: In place of a model, as in `{"yes": "risk"}`: a column of probabilities for each
+            class but one, or one column of points. For an amount, the column of predictions.
+        threshold: Cut-offs on the chance of the class that a lone `score` names, or else of the
+            rarest. Rows below one are accepted.
+        by: Breakdowns, each a column, or "A,B" for the cells of two. Dates go by period.
+        weight: A column of sampling weights.
+        group: A column of clusters. The intervals count each cluster as one draw.
+        strata: A column of sampling strata. Each `group` is nested in its stratum.
+    """
+    if data is None:
+        raise KgmlError("Give `data`, the rows to evaluate on, as in evaluate(model, rows).")
+    table = open_table(data)
+    given = Given(
+        reference, follow_up, open_marginals(marginals, where, within), spec, outside_odds
+    )
+    roles = as_roles(target or NO_LABELS)
+    if roles.target == NO_LABELS and spec is not None:
+        roles = replace(roles, target=open_spec(spec).target or NO_LABELS)
+    design: dict[str, Any] = {"weight": weight, "group": group, "strata": strata}
+    roles = replace(roles, **{role: name for role, name in design.items() if name})
+    scorer = scorer_for(model, table, roles, score)
+    cut_offs = list(
+        dict.fromkeys(np.atleast_1d(threshold if threshold is not None else ()).tolist())
+    )
+    return Evaluation(evaluating.evaluate(scorer, table, roles, given, _names(by), cut_offs, seed))
 
 
 @each_note_once()

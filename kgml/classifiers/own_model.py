@@ -53,13 +53,17 @@ class Estimator:
     new_levels: bool = False  # True if it may know categories that `examples` lack
 
     def log_probs(self, frame: pd.DataFrame) -> Floats:
+        return log_normalised(np.log(self.probabilities(frame).clip(LEAST_CHANCE)))
+
+    def probabilities(self, frame: pd.DataFrame) -> Floats:
+        """As the estimator gives them, zeros included."""
         probabilities = np.zeros((len(frame), len(self.schema.classes)))
         if len(frame):
             rows = typed_like(self.examples, frame, new_levels=self.new_levels)
             with _blamed(self.estimator, "score the rows"):
                 found = self.estimator.predict_proba(rows if self.named else rows.to_numpy())
             probabilities[:, self.classes] = found
-        return log_normalised(np.log(probabilities.clip(LEAST_CHANCE)))
+        return probabilities
 
     def pack(self, folder: Path) -> Bundle:
         return self._stand_in

@@ -68,8 +68,7 @@ class ScoresLearner:
     learns = False
 
     def __init__(self, scores: Mapping[Any, str] | Sequence[str]) -> None:
-        texts = [scores] if isinstance(scores, str) else scores
-        self._given = list(scores.items()) if isinstance(scores, Mapping) else [*map(_pair, texts)]
+        self._given = named_scores(scores)
 
     def roles(self, given: Roles) -> Roles:
         """The scores describe the rows too: the table may have been selected by them."""
@@ -108,13 +107,20 @@ class ScoresLearner:
                 f"{', '.join(map(repr, rest[:8]))}. Add --score {rest[0]}=COL."
             )
         rest = rest or [label for label in target.levels if label not in scores]
-        _check_totals(rows[list(scores.values())], table.name, complete=not rest)
+        check_totals(rows[list(scores.values())], table.name, complete=not rest)
         # Without a state for gaps, `predict` counts the rows that have one.
         columns = (replace(fit_numeric(n, rows[n]), missing=False) for n in scores.values())
         schema = Schema((*columns, target), target.name)
         about = mix.about(schema, seed, library="numpy")
         about |= {"label": Scores.kind, "supplied": True, "scores": scores}
         return Scores(schema, Record(typical_codes(schema, rows), about), next(iter(rest), None))
+
+
+def named_scores(scores: ScoresLike) -> list[tuple[Any, str]]:
+    """Each class, with its column."""
+    if isinstance(scores, Mapping):
+        return list(scores.items())
+    return [*map(_pair, [scores] if isinstance(scores, str) else scores or ())]
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -138,7 +144,7 @@ def _probabilities(values: pd.Series, where: str) -> Floats:
     return numbers
 
 
-def _check_totals(scores: pd.DataFrame, table: str, complete: bool) -> None:
+def check_totals(scores: pd.DataFrame, table: str, complete: bool) -> None:
     totals = np.sum([_probabilities(scores[name], f" in {table}") for name in scores], axis=0)
     names, gaps = " and ".join(map(repr, scores.columns)), np.isnan(totals)
     if (scores[~gaps].nunique() < 2).any():

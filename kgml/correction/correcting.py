@@ -11,6 +11,7 @@ from kgml.correction.actions import Action
 from kgml.correction.alternatives import Alternatives
 from kgml.correction.decisions import decisions
 from kgml.correction.procedure import Fitted, fit_correction
+from kgml.correction.profiles import for_biased_rows, for_population
 from kgml.correction.result import ClassShare, CorrectionRun
 from kgml.correction.scoring import cross_fit, on_test
 from kgml.correction.supplied import with_leaks_noted
@@ -90,9 +91,9 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
 
     training = _training_actions(model, biased.n_labelled, len(trainer.withheld(holdout)))
     return CorrectionRun(
-        model=model,
-        uncorrected=uncorrected,
-        rejected=rejected,
+        model=for_population(model, sources, population.sample),
+        uncorrected=for_biased_rows(uncorrected, sources),
+        rejected=rejected and for_population(rejected, sources, population.sample),
         verdict=verdict,
         held_out=held_out,
         class_shares=tuple(map(ClassShare.of, shares, (rows.design.shares @ after).tolist())),

@@ -11,7 +11,7 @@ from kgml.correction.verdict import HeldOut, Verdict
 from kgml.diagnosis.stages import Stage
 from kgml.estimation.basis import Basis
 from kgml.estimation.figure import Figure
-from kgml.model.cutoffs import Decisions
+from kgml.evaluation.decisions import Decisions
 from kgml.model.model import Model
 from kgml.sources.checks.conflicts import Conflict
 from kgml.sources.statements import Checked

@@ -1,11 +1,13 @@
 """The groups into which a column divides rows, for results by subgroup."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Bools, Floats
+from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.binning import quantile_cuts
 from kgml.data.columns import MISSING_STATE, OTHER_STATE, Column, Numeric
 from kgml.data.periods import as_dates, as_periods
@@ -21,6 +23,20 @@ def subgroup_cuts(numbers: Floats) -> tuple[float, ...]:
     if len(distinct) <= MOST_NUMBERS:
         return tuple(distinct[1:].tolist())
     return quantile_cuts(numbers, 5)
+
+
+def cells(frame: pd.DataFrame, names: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Each row's cell of some columns' `subgroups`, and the names of the cells that have a row."""
+    codes, levels = np.zeros(len(frame), dtype=np.intp), []
+    for name in names:
+        found = subgroups(frame[name])
+        codes *= len(found)
+        for code, rows in enumerate(found.values()):
+            codes += code * rows
+        levels.append(list(found))
+    used, codes = np.unique(codes, return_inverse=True)
+    labels = [", ".join(each) for each in product(*levels)]
+    return codes, [labels[code] for code in used]
 
 
 def subgroups(values: pd.Series) -> dict[str, Bools]:

@@ -10,9 +10,10 @@ from kgml.data.arrays import Floats, Ints
 from kgml.data.declared_weights import weight_of
 from kgml.data.table import TableLike
 from kgml.distillation.training_data import DistillationData
-from kgml.model.evaluation import design_of
+from kgml.evaluation.labelled import OnRows
+from kgml.evaluation.scorers import of_model
+from kgml.evaluation.scores import DesignColumns
 from kgml.model.model import Model
-from kgml.model.scores import score_table
 from kgml.stats.comparison import class_losses, relative_change
 from kgml.stats.design import Design
 from kgml.stats.intervals import Interval
@@ -59,11 +60,10 @@ def labels_of_test(teacher: Model, test: TableLike, weight: str | None, seed: in
     weight = weight_of(table, weight or None)
     named = roles["group"], roles.get("strata")  # formats 1 and 2 have no strata
     group, strata = (table.find(name) if name else None for name in named)
-    columns = [*teacher.predictors, *filter(None, [weight, group, strata])]
-    scores = score_table(teacher, table, columns, seed)
-    rows = scores.columns
-    design = design_of(rows, table.name, weight, group, strata)
-    return Labels(table.name, rows, scores.labels, design, scores.probabilities, scores.flattering)
+    columns = DesignColumns(weight, group, strata)
+    found = OnRows.of(of_model(teacher), table, columns, seed, kept=list(teacher.predictors))
+    scores, seen = found.scores, found.table.flattering
+    return Labels(table.name, scores.columns, scores.truth, found.design, scores.values, seen)
 
 
 def labels_in_table(teacher: Model, data: DistillationData) -> Labels | None:

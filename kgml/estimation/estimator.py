@@ -255,6 +255,14 @@ class Estimator:
             return self.assumed
         return self.weighted
 
+    def with_predictions(self, found: AssumedPopulation, predictions: Floats) -> AssumedPopulation:
+        """Under another outcome model, whose `predictions` are for the rows of `at_random`."""
+        at_random = replace(found.at_random, predictions=predictions).targeted()
+        odds = None if found.with_odds is found.at_random else found.shifts.odds
+        known = self.nuisance, self.sources.layout, self.tables, self.facts, odds
+        again = AssumedPopulation.of(at_random, *known, doubts_table=found.shifts.doubts_table)
+        return replace(again, shifts=replace(again.shifts, odds=found.shifts.odds))
+
     @property
     def _labelled_share(self) -> float:
         """Of the population: the table's labelled rows, where they are known to be a part of it."""

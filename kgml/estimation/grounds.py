@@ -19,22 +19,32 @@ def assumed_breakdowns(figures: Sequence[Figure]) -> list[str]:
 
 
 def assumptions_of(estimator: Estimator, figures: Sequence[Figure]) -> Iterator[Assumption]:
-    """Beyond the sources' being fair. Sources in doubt get none, since the conflict says it."""
-    sources, unverified = estimator.sources, None
-    if estimator.measured_whole is not None:
-        unverified = estimator.measured_whole.unverified
+    """Those of a target's figures, the overall ones first."""
+    whole = estimator.measured_whole
+    unverified = None if whole is None else float(whole.unverified.share[0])
     is_assumed, breakdowns = figures[0].basis == "assumed", assumed_breakdowns(figures)
+    return assumptions_for(estimator, is_assumed, breakdowns, unverified)
+
+
+def assumptions_for(
+    estimator: Estimator, is_assumed: bool, breakdowns: Sequence[str], unverified: float | None
+) -> Iterator[Assumption]:
+    """Beyond the sources' being fair. Sources in doubt get none, since the conflict says it.
+
+    `unverified` is the share that unbiased labels did not see, or None without such labels.
+    """
+    sources = estimator.sources
     if sources.in_doubt or not (is_assumed or breakdowns):
         return
     known = [*estimator.nuisance.names]
     for table in estimator.tables:
         known += [name for name in table.names if name not in (*known, estimator.target.name)]
     if is_assumed and unverified is not None:
-        yield Assumption("unverified", share=float(unverified.share[0]))
+        yield Assumption("unverified", share=unverified)
     elif is_assumed:
         if sources.outside_odds is not None:
             yield Assumption("stated odds")
-        elif estimator.is_told_the_target:
+        elif estimator.is_told_the_target or sources.labelled_reference is not None:
             yield Assumption("selection as known", tuple(known))
         else:
             yield Assumption("missing at random", tuple(known))

@@ -77,6 +77,15 @@ class Population:
         with e the mean residual. A domain without a labelled row takes the overall e.
         """
         actual = self.outcomes if z is None else z(self.frame, self.outcomes)
+        predicted = self.predictions
+        if z is not None and not self._model_cancels:
+            predicted = self.target.expected(z, self.frame, predicted, self._residual_nodes)
+        return self.mean_of(actual, predicted, domains, n_domains)
+
+    def mean_of(
+        self, actual: Floats, predicted: Floats, domains: Ints | None = None, n_domains: int = 1
+    ) -> Estimate:
+        """The same, from the (rows, k) values of z and of m(x). Without any S, it is m's mean."""
         everyone = np.zeros(len(self.sample), dtype=np.intp)
         domains = everyone if domains is None else domains
 
@@ -85,11 +94,10 @@ class Population:
 
         if self._model_cancels:
             return means(self.weights, actual)
-        predicted = self.predictions
-        if z is not None:
-            predicted = self.target.expected(z, self.frame, predicted, self._residual_nodes)
         k = self.observed[:, None]
         imputed = means(self.weights, k * actual + (1 - k) * predicted)
+        if not self.residual_weights.any():
+            return imputed
         unseen = means(self.weights, 1 - k) if k.any() else 1.0
         residual = means(self.residual_weights, actual - predicted)
         has_labels = ~np.isnan(residual.values)

@@ -49,7 +49,7 @@ class Statistics:
         wave: str | None,
     ) -> Self:
         """The columns of `versus` and `wave` are breakdowns too, if `by` does not have them."""
-        breakdowns = [_columns(table, "--by", names) for names in by]
+        breakdowns = [named_columns(table, "--by", names) for names in by]
         base = _base(table, versus)
         for name in filter(None, [wave, base and base[0]]):
             if not any(name in names for names in breakdowns):
@@ -64,7 +64,7 @@ class Statistics:
             found = Areas.read(
                 open_table(areas, name="the areas"), [n for names in breakdowns for n in names]
             )
-        terms = (name for names in regress for name in _columns(table, "--regress", names))
+        terms = (name for names in regress for name in named_columns(table, "--regress", names))
         return cls(
             tuple(dict.fromkeys(breakdowns)),
             tuple(dict.fromkeys(quantiles)),
@@ -158,7 +158,7 @@ class Statistics:
         return terms
 
 
-def _columns(table: Table, flag: str, text: str) -> tuple[str, ...]:
+def named_columns(table: Table, flag: str, text: str) -> tuple[str, ...]:
     """A,B names two columns, unless one is called just that."""
     names = (
         [text]

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from kgml.api import Correction, correct
+from kgml.api import Correction, correct, evaluate
 from kgml.classifiers.mix_sources import Source
 from kgml.data.arrays import Array
 from kgml.data.table import open_table
 from kgml.experiments.demo_data import TARGET, Lending
 from kgml.learning.learning import learn
-from kgml.model.evaluation import evaluate
 from kgml.model.model import Model
 from kgml.model.training import train
 from kgml.stats.metrics import Metrics
@@ -53,7 +52,7 @@ def correct_with_audit(lending: Lending, seed: int) -> Correction:
 
 def standing(model: Model, lending: Lending) -> Standing:
     evaluation = evaluate(model, lending.holdout)
-    chances = evaluation.scores.probabilities[:, model.classes.index("yes")]
+    chances = evaluation.run.rows.scores.values[:, model.classes.index("yes")]
     return Standing(evaluation.metrics, _rates(chances, lending))
 
 

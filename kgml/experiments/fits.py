@@ -10,10 +10,12 @@ from kgml.api import correct
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.plan import chosen_parts
+from kgml.evaluation.labelled import OnRows
+from kgml.evaluation.scorers import of_model
+from kgml.evaluation.scores import DesignColumns
 from kgml.experiments.pokerhand import pokerhand
 from kgml.experiments.protocols import Split
 from kgml.experiments.recipe import Contender, Preset
-from kgml.model.evaluation import evaluate
 from kgml.model.model import Model
 from kgml.model.training import train
 
@@ -89,15 +91,14 @@ def _sources(split: Split, contender: Contender, preset: Preset) -> dict[str, So
 
 def _scores(model: Model, split: Split) -> Mapping[str, float]:
     roles, test = split.roles, split.table("test")
-    found = evaluate(
-        model, test, weight=roles.weight, group=roles.group, strata=roles.strata, seed=split.seed
-    )
+    columns = DesignColumns(roles.weight, roles.group, roles.strata)
+    found = OnRows.of(of_model(model), test, columns, split.seed)
     return {
         "accuracy": found.metrics.accuracy.value,
         "auc": found.metrics.auc.value,
         "log_loss": found.metrics.log_loss.value,
         "test_rows": found.metrics.rows,
-        "repeated_share": found.scores.trained_share,
+        "repeated_share": found.table.trained_share,
     }
 
 

@@ -1,7 +1,8 @@
 """A model: a classifier and the steps that follow it, and its self-contained folder."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -21,6 +22,7 @@ from kgml.data.spellings import numbered
 from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError, first_few, suggestion
 from kgml.model import format1
+from kgml.model.profile import Profile, Rows
 from kgml.model.rules import Direction, Monotone
 from kgml.model.saved_steps import columns_read, pack_steps, unpack_steps
 from kgml.model.steps import Step
@@ -41,6 +43,7 @@ class Model:
     population: Network | None = None  # of a corrected model, whose own BIN has the bias
     reference: dict[str, Any] | None = None  # the labelled table that the steps were fitted to
     reference_rows: RowSet = field(default_factory=RowSet)
+    profile: Profile | None = None  # of the population that it was made for; not before format 3
 
     @property
     def schema(self) -> Schema:
@@ -182,6 +185,11 @@ class Model:
         frame, names = self._lined_up(frame), self.schema.features
         return pd.DataFrame({n: self.schema[n].encode(frame[n]) == UNKNOWN for n in names})
 
+    def profiled(self, samples: Sequence[Rows]) -> Self:
+        """With counts of its population, from these samples of it. See `Profile.of`."""
+        profile = Profile.of(self.predictors.values(), samples, self.predict_proba)
+        return replace(self, profile=profile)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         with atomic_folder(folder, "model") as draft:
             self.write(draft)
@@ -200,6 +208,7 @@ class Model:
             "has_steps": bool(self.steps),
             "has_population": self.population is not None,
             "reference": self.reference,
+            "profile": self.profile and self.profile.to_json(),
             "typical": record.typical,
             "schema": self.schema.to_json(),
         }
@@ -228,7 +237,8 @@ class Model:
                 )
             population = Network.load(Path(folder, "network")) if fields["has_population"] else None
             reference = fields["reference"], RowSet(arrays["reference_rows"])
-            return cls(classifier, steps, population, *reference)
+            profile = Profile.from_json(fields["profile"]) if fields.get("profile") else None
+            return cls(classifier, steps, population, *reference, profile)
 
 
 def _centred(logits: Floats) -> Floats:

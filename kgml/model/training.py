@@ -1,18 +1,23 @@
 """`train`: from tables to a model."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.settings import Settings
-from kgml.data.roles import Roles, as_roles
+from kgml.data.roles import Roles, as_roles, row_weights
 from kgml.data.table import TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.model import Model
+from kgml.model.profile import ROWS, Rows
 from kgml.network.network import Network
 from kgml.notes import each_note_once
+from kgml.stats.design import cluster_codes, effective_size, normalised
 
 
 @each_note_once()
@@ -72,4 +77,23 @@ def train(
     )
     named = data if isinstance(data, Mapping) else {"data": data}
     sources = {name: opened(name, given) for name, given in named.items()}
-    return Model(learner.fit(sources, as_roles(target), classes, seed))
+    model = Model(learner.fit(sources, as_roles(target), classes, seed))
+    return model.profiled([_population(model, sources.values())])
+
+
+def _population(model: Model, sources: Collection[Source]) -> Rows:
+    """A sample of the mix. Where it has generated rows, they alone stand for the population."""
+    sources = [source for source in sources if source.generated] or sources
+    roles, frames, weights, clusters = Roles(**model.about["roles"]), [], [], []
+    for source in sources:
+        table = open_table(source.table)
+        if set(model.predictors) <= set(map(table.find, model.predictors)):
+            table = model.open(table)
+        frame = table.sample(ROWS // len(sources), 0)
+        own = row_weights(frame, roles.weight if roles.weight in frame.columns else None)
+        frames.append(frame.reindex(columns=list(model.predictors)))
+        weights.append(source.share * normalised(own))
+        units = frame[roles.group] if roles.group in frame.columns else frame.index
+        clusters.append(np.bincount(cluster_codes(pd.Series(units)), weights[-1]))
+    size = effective_size(np.concatenate(clusters))
+    return Rows(pd.concat(frames, ignore_index=True), np.concatenate(weights), size)

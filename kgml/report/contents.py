@@ -99,6 +99,7 @@ class Contents:
     fidelity: Fidelity | None = None
     results: Results | None = None
     decisions: dict[str, Any] | None = None
+    validation: dict[str, Any] | None = None
     facts: dict[str, Any] | None = None
     sensitivity: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)

@@ -14,7 +14,7 @@ from kgml.correction.verdict import HeldOut, Verdict
 from kgml.data.saving import atomic_folder
 from kgml.data.writing import write_table
 from kgml.estimation.estimator import Estimator
-from kgml.model.cutoffs import Decisions
+from kgml.evaluation.decisions import Decisions
 from kgml.model.model import Model
 from kgml.network.network import Network
 from kgml.report import correction_page

@@ -42,7 +42,7 @@ from kgml.spec.reading import Knowledge, Spec, SpecLike, open_spec, read_knowled
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_ROWS = 30
+FEWEST_ROWS = 30
 _FEWEST_ANSWERS = 5  # to one of many questions, which may have been put to only a few
 
 Tables: TypeAlias = TableLike | Sequence[TableLike] | None
@@ -102,7 +102,7 @@ def gather(
     roles = as_roles(target)
     (table, *others), weight = under_one_weight([table, *others], roles.weight, roles.not_weights)
     may_be_thin = one_of_many and roles.target != NO_TARGET
-    fewest = _FEWEST_ANSWERS if may_be_thin else _FEWEST_ROWS
+    fewest = _FEWEST_ANSWERS if may_be_thin else FEWEST_ROWS
     scan = Scan.of(
         table, replace(roles, weight=weight), others, spec, rng, amounts=amounts, fewest_rows=fewest
     )

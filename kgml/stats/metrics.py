@@ -1,41 +1,52 @@
-"""How good probabilities are, with intervals that respect weights, clusters and strata.
+"""A model's metrics on labelled rows, with intervals that respect weights, clusters and strata.
 
-Throughout, `probabilities` is (n, C), `labels` is (n,) of positions among the C classes, and
-`weights` is (n,) or None. Weights are sampling weights: their scale does not matter.
-
-An interval covers the luck of the rows scored, not that of training.
+`performance.py` defines them. An interval covers the luck of the rows scored, not that of training.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Array
+from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.stats.design import Design
-from kgml.stats.estimate import Estimate, mean, weighted_means
-from kgml.stats.intervals import UNDEFINED, Interval, Z, share_interval, t_interval
+from kgml.stats.estimate import mean
+from kgml.stats.intervals import UNDEFINED, Interval, Z, share_interval, skewed_limits, t_quantile
+from kgml.stats.performance import METRICS, Forecasts, Kind, Metric, auc
+from kgml.stats.softmax import of_own_class
 
-SMALLEST_PROBABILITY = 1e-15
-CALIBRATION_BINS = 10
 _FEW_FOR_AUC = 100  # rows of a class; from here their influences alone cover 95%
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """Fractions, and log loss in nats. Balanced accuracy and AUC cover the classes present."""
+    """Fractions, log loss in nats, and an amount's errors in its units.
+
+    Those that the `kind` of model does not have are undefined.
+    """
 
     rows: int
-    accuracy: Interval
-    balanced_accuracy: Interval
-    auc: Interval
-    log_loss: Interval
-    calibration_error: Interval
+    kind: Kind = "probabilities"
+    accuracy: Interval = UNDEFINED
+    balanced_accuracy: Interval = UNDEFINED
+    auc: Interval = UNDEFINED
+    gini: Interval = UNDEFINED
+    ks: Interval = UNDEFINED
+    log_loss: Interval = UNDEFINED
+    calibration_error: Interval = UNDEFINED
+    rmse: Interval = UNDEFINED
+    mae: Interval = UNDEFINED
+    mean_error: Interval = UNDEFINED
+    coverage: Interval = UNDEFINED
 
     def estimates(self) -> dict[str, Interval]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Interval)}
+        """All those of an amount, or all those of classes."""
+        names = METRICS["amounts" if self.kind == "amounts" else "probabilities"]
+        return {name: getattr(self, name) for name in names}
 
     def to_json(self) -> dict[str, Any]:
         estimates = self.estimates()
@@ -46,37 +57,114 @@ class Metrics:
         }
 
 
-def measure(probabilities: Array, labels: Array, design: Design | None = None) -> Metrics:
-    """All five metrics. With many classes, AUC is the plain mean of one class against the rest."""
-    if design is None:
-        design = Design.simple(len(labels))
-    if not design.weights.all():
-        used = design.weights > 0
-        probabilities, labels, design = probabilities[used], labels[used], design.domain(used)
-    if len(labels) == 0:
-        return Metrics(0, *[UNDEFINED] * 5)
-    right = probabilities.argmax(axis=1) == labels
-    members = [labels == label for label in np.unique(labels)]
-    fewest = min(design.effective_size(member) for member in members)
-    loss = t_interval(mean(design, log_losses(probabilities, labels)))
-    return Metrics(
-        rows=len(labels),
-        accuracy=share_interval(mean(design, right), design.effective_size()),
-        balanced_accuracy=share_interval(_balanced_accuracy(design, right, labels), fewest),
-        auc=_auc(design, probabilities, labels) if len(members) > 1 else UNDEFINED,
-        log_loss=Interval(loss.value, max(loss.low, 0.0), loss.high, loss.error),
-        calibration_error=_calibration_error(design, probabilities, labels),
-    )
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """Forecasts beside what came true. Every row has a positive weight.
+
+    Attributes:
+        labels: (rows,) places among the classes. For amounts they are 0, and `forecasts.outcomes`
+            has the one number that each row had.
+    """
+
+    forecasts: Forecasts
+    labels: Ints
+    design: Design
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, truth: Array, design: Design) -> Self:
+        """From each row's class or amount. Rows of weight 0 are left out."""
+        if forecasts.kind == "amounts":
+            forecasts = replace(forecasts, outcomes=truth[:, None])
+            truth = np.zeros(len(truth), dtype=np.intp)
+        rows = cls(forecasts, truth, design)
+        return rows if design.weights.all() else rows[design.weights > 0]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Bools) -> Self:
+        return type(self)(self.forecasts[rows], self.labels[rows], self.design.domain(rows))
+
+    @cached_property
+    def mass(self) -> Floats:
+        possible = self.forecasts.outcomes
+        found = np.zeros((self.forecasts.values if possible is None else possible).shape)
+        found[np.arange(len(self)), self.labels] = self.design.shares
+        return found
+
+    def value(self, metric: Metric) -> float:
+        return metric(self.forecasts, self.mass).value if len(self) else math.nan
+
+    def figure(self, metric: Metric) -> Interval:
+        """A share has Wilson's interval. Any other has the t interval, lengthened for skewness."""
+        if not len(self):
+            return UNDEFINED
+        found = metric(self.forecasts, self.mass)
+        if math.isnan(found.value):
+            return UNDEFINED
+        estimate = mean(self.design, of_own_class(found.derivative, self.labels))
+        estimate = replace(estimate, values=np.asarray(found.value))
+        if found.is_share:
+            interval = share_interval(estimate, self._effective_size * found.informed)
+        else:
+            quantile = t_quantile(estimate.degrees_of_freedom)
+            low, high = skewed_limits(estimate.values, estimate.se, estimate.skewness, quantile)
+            interval = Interval(found.value, float(low), float(high), float(estimate.se))
+        if metric is auc:
+            interval = self._widened_for_few(interval)
+        lowered = interval.low - found.upward_bias * interval.error
+        return replace(interval, low=float(np.maximum(lowered, found.limits[0])))
+
+    def metrics(self) -> Metrics:
+        kind, figure = self.forecasts.kind, cache(self.figure)
+        found = {
+            name: transformed(figure(each.metric), each.transform)
+            for name, each in METRICS[kind].items()
+        }
+        return Metrics(len(self), kind, **found)
+
+    @cached_property
+    def _effective_size(self) -> float:
+        return self.design.effective_size()
+
+    def _widened_for_few(self, area: Interval) -> Interval:
+        """With few rows of a class, their influences often understate the error of an AUC.
+
+        The interval is then at least the score interval on Hanley and McNeil's variance
+        (Newcombe, 2006).
+        """
+        present = np.unique(self.labels)
+        scored = present[1:] if self.mass.shape[1] == 2 else present
+        sides = ((self.labels == label, self.labels != label) for label in scored)
+        sizes = np.array([[self.design.effective_size(side) for side in both] for both in sides])
+        if sizes.min() >= _FEW_FOR_AUC:
+            return area
+        tried = np.linspace(0, 1, 2001)[:, None]
+        ties = (1 - tried) / (2 - tried) + tried / (1 + tried)
+        variances = tried * (1 - tried) * (1 + (sizes.mean(axis=1) - 1) * ties) / sizes.prod(axis=1)
+        errors = np.sqrt(variances.sum(axis=1)) / len(scored)
+        held = tried[np.abs(tried[:, 0] - area.value) <= Z * errors]
+        low, high = held.min(initial=area.low), held.max(initial=area.high)
+        return replace(area, low=float(low), high=float(high))
 
 
-def log_losses(probabilities: Array, labels: Array) -> Array:
-    """(n,) -log P(label), finite even for a class that was given no chance."""
-    chances = probabilities[np.arange(len(labels)), labels].astype(np.float64)
-    return -np.log(np.maximum(chances, SMALLEST_PROBABILITY))
+def transformed(found: Interval, transform: Callable[[float], float]) -> Interval:
+    """Under a rising function, with the standard error by its slope across the value."""
+    if transform is float:
+        return found
+    value, error = found.value, found.error
+    spread = (transform(value + error / 2) - transform(value - error / 2)) if error else error
+    return Interval(transform(value), transform(found.low), transform(found.high), spread)
+
+
+def measure(probabilities: Floats, labels: Ints, design: Design | None = None) -> Metrics:
+    """Of (rows, classes) probabilities, with each label's place among the classes."""
+    design = Design.simple(len(labels)) if design is None else design
+    return LabelledRows.of(Forecasts(probabilities), labels, design).metrics()
 
 
 def calibration_curve(
-    probabilities: Array, labels: Array, weights: Array | None = None
+    probabilities: Floats, labels: Ints, weights: Floats | None = None
 ) -> pd.DataFrame:
     """Claimed against observed chances, in up to ten bins with about as many rows each.
 
@@ -85,8 +173,8 @@ def calibration_curve(
     """
     weights = np.ones(len(labels)) if weights is None else weights
     used = weights > 0
-    claimed, happened, bins = _claims(probabilities[used], labels[used])
-    weights = weights[used]
+    claimed, true, bins = Forecasts(probabilities[used]).claims
+    happened, weights = of_own_class(true, labels[used]), weights[used]
     points = []
     for inside in (bins == position for position in np.unique(bins)):
         design = Design(weights[inside])
@@ -102,77 +190,3 @@ def calibration_curve(
             }
         )
     return pd.DataFrame(points)
-
-
-def _balanced_accuracy(design: Design, right: Array, labels: Array) -> Estimate:
-    """The plain mean of the recalls of the classes that are present."""
-    present, classes = np.unique(labels, return_inverse=True)
-    recalls = weighted_means(design, design.weights, 1.0 * right[:, None], classes, len(present))
-    return recalls.map(np.mean)
-
-
-def _auc(design: Design, probabilities: Array, labels: Array) -> Interval:
-    """AUC from the share of the other side that each row outranks (DeLong et al., 1988).
-
-    With few rows of a class their influences often understate the error, so the interval is at
-    least the score interval on Hanley and McNeil's variance (Newcombe, 2006).
-    """
-    present = np.unique(labels)
-    scored = present[1:] if probabilities.shape[1] == 2 else present
-    areas, sizes, influences = [], [], np.zeros(len(labels))
-    for label in scored:
-        positive = labels == label
-        shares = design.shares / np.where(
-            positive, design.shares[positive].sum(), design.shares[~positive].sum()
-        )
-        ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
-        beaten = np.where(
-            positive,
-            _share_below(ranks, shares * ~positive),
-            1 - _share_below(ranks, shares * positive),
-        )
-        areas.append(shares[positive] @ beaten[positive])
-        influences += shares * (beaten - areas[-1])
-        sizes.append([design.effective_size(positive), design.effective_size(~positive)])
-    counts = np.array(sizes)
-    area = Estimate.of(float(np.mean(areas)), design, influences / len(scored))
-    found = share_interval(area, counts.min())
-    tried = np.linspace(0, 1, 2001)[:, None]
-    ties = (1 - tried) / (2 - tried) + tried / (1 + tried)
-    variances = tried * (1 - tried) * (1 + (counts.mean(axis=1) - 1) * ties) / counts.prod(axis=1)
-    held = tried[
-        np.abs(tried[:, 0] - found.value) <= Z * np.sqrt(variances.sum(axis=1)) / len(scored)
-    ]
-    few = held[: len(held) * bool(counts.min() < _FEW_FOR_AUC)]
-    return replace(
-        found, low=float(few.min(initial=found.low)), high=float(few.max(initial=found.high))
-    )
-
-
-def _share_below(ranks: Array, shares: Array) -> Array:
-    """For each row, the total share of rows that rank lower, ties counting half."""
-    at_rank = np.bincount(ranks, shares)
-    below: Array = at_rank.cumsum() - at_rank / 2
-    return below[ranks]
-
-
-def _claims(probabilities: Array, labels: Array) -> tuple[Array, Array, Array]:
-    """Each row's claimed chance, whether it came true, and its bin."""
-    if probabilities.shape[1] == 2:
-        claimed, happened = probabilities[:, 1], labels == 1
-    else:
-        claimed, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
-    edges = np.quantile(claimed, np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS)
-    return claimed.astype(np.float64), happened, np.searchsorted(edges, claimed)
-
-
-def _calibration_error(design: Design, probabilities: Array, labels: Array) -> Interval:
-    """The mean distance of the calibration curve from the diagonal."""
-    claimed, happened, bins = _claims(probabilities, labels)
-    misses = happened - claimed
-    gaps = np.bincount(bins, design.shares * misses)
-    found = t_interval(mean(design, np.sign(gaps)[bins] * misses))
-    # Chance alone gives each bin a gap, so a perfect model's figure is above zero by this much.
-    of_bins = mean(design, misses[:, None] * (bins[:, None] == np.unique(bins)))
-    chance = math.sqrt(2 / math.pi) * float(of_bins.se.sum())
-    return Interval(found.value, max(found.low - chance, 0.0), min(found.high, 1.0), found.error)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kgml.errors import KgmlError
-from kgml.model.evaluation import Evaluation
+from kgml.evaluation.labelled import OnRows
 from kgml.stats.intervals import Interval
 from kgml.study.provenance import read_origin
 from kgml.study.study import Study
@@ -20,7 +20,7 @@ BASELINES = ("biased", "reference")
 
 @dataclass(frozen=True)
 class Comparison:
-    evaluations: dict[str, Evaluation]  # by model name, the latest last
+    evaluations: dict[str, OnRows]  # by model name, the latest last
     baselines: dict[str, str]  # each model's: its architecture on `biased`, or else WBDF on it
     missing: list[str]  # the commands that would train the baselines
 
@@ -39,7 +39,7 @@ class Comparison:
         return {"models": models, "missing_baselines": self.missing}
 
 
-def compare_models(study: Study, judge: Callable[[Path], Evaluation]) -> Comparison:
+def compare_models(study: Study, judge: Callable[[Path], OnRows]) -> Comparison:
     """Judge each model of the study's target that is up to date. `judge` gets its folder."""
     evaluations, models = {}, study.models()
     for name, path in models.items():
@@ -52,10 +52,10 @@ def compare_models(study: Study, judge: Callable[[Path], Evaluation]) -> Compari
         except KgmlError as error:
             logger.warning("Left out %s: %s", name, error)
             continue
-        if found.scores.target.casefold() == study.roles().target.casefold():
+        if found.scorer.target.name.casefold() == study.roles().target.casefold():
             evaluations[name] = found
         else:
-            logger.info("Left out %s, which predicts %r.", name, found.scores.target)
+            logger.info("Left out %s, which predicts %r.", name, found.scorer.target.name)
 
     recipes = {name: _recipe(models[name]) for name in evaluations}
     trained = {recipe: name for name, recipe in recipes.items()}

@@ -1,17 +1,18 @@
 """The report of `evaluate --report`: a model on labelled rows, with what is known of its making."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from kgml.data.table import Table
-from kgml.model.evaluation import Evaluation
+from kgml.evaluation.labelled import OnRows
 from kgml.model.model import Model
-from kgml.report import evaluation
+from kgml.report import model_summary
 from kgml.report.contents import Contents, Input, ModelDescription
 from kgml.report.decisions import worded_decisions
+from kgml.report.evaluation import Evaluation
 from kgml.report.pages import page
 from kgml.report.results import Scored, compare, subgroup_columns
 from kgml.study.comparison import compare_models
@@ -33,13 +34,12 @@ def write_evaluation_report(
     here: Workspace,
     folder: Path,
     table: Table,
-    judge: Callable[[Path], Evaluation],
-    *,
-    by: Sequence[str] = (),
-    seed: int = 0,
+    judge: Callable[[Path], OnRows],
+    result: Evaluation,
 ) -> None:
     """`judge` evaluates a model's folder on `table`. A study's other models stand beside it."""
-    model, own = Model.load(folder), judge(folder)
+    model, own, seed = Model.load(folder), judge(folder), result.run.seed
+    by = [name for names in own.breakdowns for name in names]
     table = model.open(table)
     data = TrainingData.find(model, folder, here, table, own, seed)
     shift = data.shift()
@@ -47,9 +47,9 @@ def write_evaluation_report(
     evaluations, main, baseline = _contenders(here, folder, judge)
     scored = {
         name: Scored(
-            found.scores.probabilities,
+            found.scores.values,
             found.scores.classes,
-            found.scores.labels,
+            found.scores.truth,
             found.design,
         )
         for name, found in evaluations.items()
@@ -66,9 +66,15 @@ def write_evaluation_report(
         baseline = None  # one model of the biased rows is no correction of another
     results = compare(scored, main, baseline, values, basis)
 
-    wrong = evaluation.what_was_wrong(shift, data.removal)
-    summary = evaluation.summary(model, results, own.scores.trained_share, wrong)
+    wrong = model_summary.what_was_wrong(shift, data.removal)
+    summary = model_summary.summary(model, results, own.table.trained_share, wrong)
     inputs = [*data.inputs(), Input(table.name, "evaluation", table.n_rows, table.checksum)]
+    inputs[-1:-1] = [
+        Input(name, "knowledge for the evaluation", None, checksum)
+        for name, checksum in result.run.inputs.items()
+        if name != table.name
+    ]
+    decisions = own.decisions(evaluations[baseline] if baseline else None, result.run.cut_offs)
     findings = Contents(
         summary,
         ModelDescription.of(model, seed),
@@ -77,7 +83,8 @@ def write_evaluation_report(
         shift=shift,
         fidelity=data.fidelity(),
         results=results,
-        decisions=worded_decisions(own.decisions(evaluations[baseline] if baseline else None)),
+        decisions=None if decisions is None else worded_decisions(decisions),
+        validation=result.validation(),
     ).to_json()
     page.write_report(_with_correction(findings, page.read_report(folder / "report.html")), path)
 
@@ -87,18 +94,19 @@ def _with_correction(findings: dict[str, Any], earlier: dict[str, Any] | None) -
     if earlier is None or earlier["format_version"] != findings["format_version"]:
         return findings
     diagnosed = {key: earlier["summary"].get(key, []) for key in ("wrong", "done", "conflicts")}
-    made_from = [each for each in earlier["inputs"] if each["role"] != "evaluation"]
+    made_from = [each for each in earlier["inputs"] if "evaluation" not in each["role"]]
+    judged_by = [each for each in findings["inputs"] if "evaluation" in each["role"]]
     return findings | {
         **{key: earlier[key] for key in _FROM_THE_CORRECTION},
         "summary": findings["summary"] | diagnosed,
-        "inputs": [*made_from, findings["inputs"][-1]],
+        "inputs": [*made_from, *judged_by],
         "model": earlier["model"],
     }
 
 
 def _contenders(
-    here: Workspace, folder: Path, judge: Callable[[Path], Evaluation]
-) -> tuple[dict[str, Evaluation], str, str | None]:
+    here: Workspace, folder: Path, judge: Callable[[Path], OnRows]
+) -> tuple[dict[str, OnRows], str, str | None]:
     """Evaluations by name, the name of the model in `folder`, and that of its baseline."""
     main, evaluations, baseline = folder.resolve().name, {}, None
     if isinstance(here, Study):

@@ -12,7 +12,7 @@ from kgml.data.table import Table, open_table
 from kgml.diagnosis.distributions import independent_rows
 from kgml.diagnosis.fidelity import Fidelity, measure_fidelity
 from kgml.errors import KgmlError
-from kgml.model.evaluation import Evaluation
+from kgml.evaluation.labelled import OnRows
 from kgml.model.model import Model
 from kgml.report.contents import Input
 from kgml.report.shifts import shift_between, shift_section
@@ -42,7 +42,7 @@ class TrainingData:
         folder: Path,
         here: Workspace,
         table: Table,
-        scored: Evaluation,
+        scored: OnRows,
         seed: int,
     ) -> Self:
         """`scored` is the model's evaluation on `table`."""

@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kgml.api import correct
+from kgml.api import correct, evaluate
 from kgml.classifiers.settings import Settings
 from kgml.correction import training
 from kgml.correction.actions import Action
 from kgml.data.roles import Roles
 from kgml.errors import KgmlError
 from kgml.learning.learning import learn
-from kgml.model.evaluation import evaluate
 from kgml.model.model import Model
 from kgml.report.correction_page import contents
 from kgml.sources import gathering
@@ -387,8 +386,8 @@ def test_evaluating_on_the_reference_warns_for_the_corrected_model_alone(
     labelled, audit, people, caplog
 ):
     for model, rows in [(labelled.uncorrected, audit), (labelled.model, people)]:
-        assert not evaluate(model, rows).scores.flattering
-    assert evaluate(labelled.model, audit[:300]).scores.trained_share == 1
+        assert not evaluate(model, rows).run.rows.table.flattering
+    assert evaluate(labelled.model, audit[:300]).run.rows.table.trained_share == 1
     assert "were used in training" in caplog.text
 
 

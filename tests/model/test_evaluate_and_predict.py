@@ -11,9 +11,9 @@ from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.formats import source
 from kgml.data.schema import Schema
 from kgml.errors import KgmlError
+from kgml.evaluation.reused_rows import Overlap
 from kgml.model import scores
 from kgml.model.evaluation import evaluate, subgroups
-from kgml.model.reused_rows import Overlap
 from kgml.model.training import train
 from kgml.prediction import predict
 

@@ -29,8 +29,6 @@ Points = Sequence[Mapping[str, Any]]
 
 
 def calibration(curves: Mapping[str, Points], main: str) -> str:
-    from matplotlib.ticker import PercentFormatter
-
     with _axes("Chance that the model gave", "How often it came true", height=3.6) as axes:
         for name, points in curves.items():
             x, y, low, high = (_values(points, k) for k in ("predicted", "observed", "low", "high"))
@@ -41,9 +39,39 @@ def calibration(curves: Mapping[str, Points], main: str) -> str:
         span = (max(min(ends), -0.02), min(max(ends), 1.02))
         axes.plot(span, span, color=COLOURS["goal"], linestyle="--", linewidth=1, zorder=1)
         axes.set(xlim=span, ylim=span)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
+        _in_percent(axes)
         return _image(axes)
+
+
+def roc(curves: Mapping[str, Points]) -> str:
+    with _axes("False positive rate", "True positive rate", height=3.6) as axes:
+        axes.plot([0, 1], [0, 1], color=COLOURS["goal"], linestyle="--", linewidth=1)
+        for name, points in curves.items():
+            axes.plot(_values(points, "false"), _values(points, "true"), color=_colour_of(name))
+        _in_percent(axes)
+        return _image(axes)
+
+
+def trade_off(curves: Mapping[str, Points]) -> str:
+    with _axes("Share of rows accepted", "Rate among them", height=3.6) as axes:
+        for name, points in curves.items():
+            x, y, low, high = (_values(points, k) for k in ("accepted", "rate", "low", "high"))
+            axes.fill_between(x, low, high, color=_colour_of(name), alpha=0.15, linewidth=0)
+            axes.plot(x, y, color=_colour_of(name))
+        axes.set(xlim=(0, 1), ylim=(0, None))
+        _in_percent(axes)
+        return _image(axes)
+
+
+def _colour_of(view: str) -> str:
+    return COLOURS["after" if view == "population" else "before"]
+
+
+def _in_percent(axes: "Axes") -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
 
 
 def losses(history: Points, best_epoch: int | None) -> str:

@@ -67,8 +67,25 @@ def has_copies(frame: pd.DataFrame) -> bool:
 def _shuffled_repeats(frame: pd.DataFrame) -> float:
     """The share of distinct rows that would repeat, were the columns independent."""
     rng = np.random.default_rng(0)
-    shuffled = pd.DataFrame({name: rng.permutation(pd.factorize(frame[name])[0]) for name in frame})
-    return float((pd.Series(_hashes(shuffled)).value_counts() > 1).mean())
+    shuffled = sum(rng.permutation(column) for column in _underived(frame))
+    return float((pd.Series(shuffled).value_counts() > 1).mean())
+
+
+def _underived(frame: pd.DataFrame) -> list[Array]:
+    """A hash of each cell, without the most varied columns while the others determine them.
+
+    A model's score tells apart no rows that its inputs do not, so it makes no room for more.
+    """
+    rng, codes = np.random.default_rng(0), [pd.factorize(frame[name])[0] for name in frame]
+    codes.sort(key=lambda own: own.max(initial=0))
+    columns = [
+        rng.integers(2**63, size=own.max(initial=0) + 2, dtype=np.uint64)[own] for own in codes
+    ]
+    records = np.sum(columns, axis=0, dtype=np.uint64)
+    n_records = len(pd.unique(records))
+    while len(columns) > 1 and len(pd.unique(records - columns[-1])) == n_records:
+        records -= columns.pop()
+    return columns
 
 
 def _hashes(frame: pd.DataFrame) -> Array:
