@@ -81,11 +81,12 @@ def _underived(frame: pd.DataFrame) -> list[Array]:
     columns = [
         rng.integers(2**63, size=own.max(initial=0) + 2, dtype=np.uint64)[own] for own in codes
     ]
-    records = np.sum(columns, axis=0, dtype=np.uint64)
-    n_records = len(pd.unique(records))
-    while len(columns) > 1 and len(pd.unique(records - columns[-1])) == n_records:
-        records -= columns.pop()
-    return columns
+    records = np.asarray(np.sum(columns, axis=0, dtype=np.uint64))
+    n_records, kept = len(pd.unique(records)), list(columns)
+    while len(kept) > 1 and len(pd.unique(records - kept[-1])) == n_records:
+        records -= kept.pop()
+    # Any column that nearly tells the records apart determines the others, and is no input.
+    return kept if len(pd.unique(kept[-1])) <= n_records / 2 else columns
 
 
 def _hashes(frame: pd.DataFrame) -> Array:
