@@ -120,6 +120,10 @@ def score_table(
 ) -> ScoredTable:
     """Score a table that `scorer.open` gave, and keep its `columns`."""
     target, model = table.find(scorer.target.name), scorer.model
+    if target is None and model is not None:
+        logger.info(
+            "%s has no column %r, so it is a batch without labels.", table.name, model.target
+        )
     share = MOST_PROBABILITIES / (table.n_rows * max(len(scorer.classes), 2))
     batch_share = min(BATCH_ROWS / table.n_rows, share / 4)
     kept = list(dict.fromkeys(filter(None, [target, *columns])))

@@ -15,7 +15,15 @@ import pandas as pd
 from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.stats.design import Design
 from kgml.stats.estimate import mean
-from kgml.stats.intervals import UNDEFINED, Interval, Z, share_interval, skewed_limits, t_quantile
+from kgml.stats.intervals import (
+    UNDEFINED,
+    Interval,
+    Z,
+    share_interval,
+    skewed_limits,
+    t_interval,
+    t_quantile,
+)
 from kgml.stats.performance import METRICS, Forecasts, Kind, Metric, auc
 from kgml.stats.softmax import of_own_class
 
@@ -96,7 +104,7 @@ class LabelledRows:
         return metric(self.forecasts, self.mass).value if len(self) else math.nan
 
     def figure(self, metric: Metric) -> Interval:
-        """A share has Wilson's interval. Any other has the t interval, lengthened for skewness."""
+        """A share has Wilson's interval. Any other has Student's; an amount's allows for skewness."""
         if not len(self):
             return UNDEFINED
         found = metric(self.forecasts, self.mass)
@@ -106,6 +114,8 @@ class LabelledRows:
         estimate = replace(estimate, values=np.asarray(found.value))
         if found.is_share:
             interval = share_interval(estimate, self._effective_size * found.informed)
+        elif self.forecasts.kind != "amounts":
+            interval = t_interval(estimate)
         else:
             quantile = t_quantile(estimate.degrees_of_freedom)
             low, high = skewed_limits(estimate.values, estimate.se, estimate.skewness, quantile)

@@ -72,7 +72,8 @@ def test_stated_odds_move_the_unseen_rows_and_the_decisions_span_both_ends(book,
     assert ratio[book.eval("score > 760 and arrears == 'no'")].mean() < 1.4
     assert log_loss(result.model, new) < 0.97 * log_loss(result.uncorrected, new)
     rate = result.decisions.cut_offs[-1].after.rate
-    assert not result.decisions.measured and rate.low < rate.value < rate.high
+    assert not result.decisions.measured and rate.plausible_low < rate.low < rate.value
+    assert rate.plausible_high - rate.high > 0.005
     assert result.verdict.word == "unmeasured" and "2 to 4 times the odds" in result.summary()
 
 
@@ -89,7 +90,7 @@ def test_decisions_are_plain_counts(followed, new):
     after, before = (
         evaluate(model, new, by="arrears") for model in (followed.model, followed.uncorrected)
     )
-    found = after.decisions(before)
+    found = after.run.rows.decisions(before.run.rows)
     for each in found.cut_offs:
         now, was = (
             risk(model, new) < each.cut_off for model in (followed.model, followed.uncorrected)

@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 from sklearn import metrics as oracle
 
+from kgml.api import evaluate
 from kgml.classifiers.settings import Settings
 from kgml.data.columns import Numeric, spelling
 from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.formats import source
 from kgml.data.schema import Schema
+from kgml.data.subgroups import subgroups
 from kgml.errors import KgmlError
+from kgml.evaluation import scores
 from kgml.evaluation.reused_rows import Overlap
-from kgml.model import scores
-from kgml.model.evaluation import evaluate, subgroups
 from kgml.model.training import train
 from kgml.prediction import predict
 
@@ -79,14 +80,14 @@ def test_training_rows_are_noticed_among_fresh_ones(model, make_loans, fresh, ca
     assert "used in training" not in caplog.text
     found = evaluate(model, pd.concat([fresh, make_loans(1500).head(200)]))
     assert "were used in training" in caplog.text
-    assert 0.18 < found.scores.trained_share < 0.26
+    assert 0.18 < found.to_json()["trained_share"] < 0.26
 
 
 def test_rows_that_are_equal_by_chance_raise_no_alarm(make_loans, caplog):
     few = ["city", "owner", "default"]
     rows = make_loans(500)[few]
     model = train(rows, "default", settings=Settings(epochs=1))
-    assert evaluate(model, make_loans(300, seed=1)[few]).scores.trained_share == 1
+    assert evaluate(model, make_loans(300, seed=1)[few]).to_json()["trained_share"] == 1
     assert "used in training" not in caplog.text
     evaluate(model, rows)
     assert "All of the rows" in caplog.text
@@ -119,7 +120,7 @@ def test_a_class_that_the_model_lacks_counts_as_an_error(model, fresh, caplog):
     found = evaluate(model, fresh).metrics
     assert (found.rows, found.accuracy.value) == (550, pytest.approx(right[100:].sum() / 550))
     assert "'fraud'" in caplog.text
-    assert "Skipped 50 rows" in caplog.text
+    assert "50 of the 600 rows" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -127,7 +128,7 @@ def test_a_class_that_the_model_lacks_counts_as_an_error(model, fresh, caplog):
     [
         ({"default": "1"}, {}, "holds '1', but the classes are 'no', 'yes'"),
         ({"default": ["no", "y-e-s"] * 300}, {}, "nearly a class. Did you mean 'yes'"),
-        ({"default": None}, {}, "kgml predict"),
+        ({"default": None}, {"outside_odds": {"yes": (2, 4)}}, "nothing to weight"),
         ({"w": 0}, {"weight": "w"}, "Every weight"),
         ({"w": -1}, {"weight": "w"}, "row 1 is -1"),
         ({}, {"by": "ctiy"}, "Did you mean 'city'"),
