@@ -148,7 +148,7 @@ def corrected(rng: np.random.Generator, n_reference: int, classifier: str) -> kg
 
 
 def alarms() -> None:
-    """Each of 40 models, half from a reference of 300 rows and half from 5,000, on fresh batches."""
+    """40 models, half from a reference of 300 rows and half from 5,000, on fresh batches."""
     raised: dict[int, list[bool]] = {500: [], 1_000_000: []}
     for seed in range(40):
         rng = np.random.default_rng(seed)

@@ -104,7 +104,7 @@ class LabelledRows:
         return metric(self.forecasts, self.mass).value if len(self) else math.nan
 
     def figure(self, metric: Metric) -> Interval:
-        """A share has Wilson's interval. Any other has Student's; an amount's allows for skewness."""
+        """A share has Wilson's limits. Others have Student's, lengthened for an amount's skew."""
         if not len(self):
             return UNDEFINED
         found = metric(self.forecasts, self.mass)
