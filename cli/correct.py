@@ -23,11 +23,16 @@ def command(
     ] = None,
     classifier: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="What to train: wbdf (default), lightgbm or logistic."),
+        typer.Option(
+            metavar="NAME", help="What to train: wbdf (default), lightgbm, logistic or linear."
+        ),
     ] = None,
     score: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS=COL", help="Correct your own model's probabilities instead."),
+        typer.Option(
+            metavar="CLASS=COL",
+            help="Correct your own model's probabilities instead. For an amount, just COL.",
+        ),
     ] = None,
     epochs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The most passes over the biased rows.")

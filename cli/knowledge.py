@@ -91,6 +91,14 @@ class KnowledgeFlags(PopulationFlags):
             "CLASS=LOW:HIGH",
         ),
     ] = None
+    outside_shift: Annotated[
+        str | None,
+        _knowledge(
+            "--outside-shift",
+            "How far an amount is above that of like rows, in rows where it was not seen.",
+            "LOW:HIGH",
+        ),
+    ] = None
 
     def inputs(
         self,
@@ -112,4 +120,4 @@ class KnowledgeFlags(PopulationFlags):
     @property
     def outside(self) -> dict[str, Any]:
         """What is stated of the outcomes that nobody saw."""
-        return {"outside_odds": self.outside_odds}
+        return {"outside_odds": self.outside_odds, "outside_shift": self.outside_shift}

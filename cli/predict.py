@@ -21,6 +21,10 @@ def command(
             metavar="P", help="Predict the rarer of two classes from this probability up."
         ),
     ] = None,
+    quantile: Annotated[
+        list[float] | None,
+        typer.Option(metavar="P", help="Of an amount: 0.9 adds the column q_0.9. Repeatable."),
+    ] = None,
     carry: Annotated[
         list[str] | None,
         typer.Option(metavar="COL", help="Copy a column, such as an identifier. Repeatable."),
@@ -38,7 +42,7 @@ def command(
     as_json: Json = False,
     reader: ReaderFlags,
 ) -> None:
-    """Write each row's predicted class and probabilities, in the order of the rows.
+    """Write each row's predicted class and probabilities, or its amount, in the rows' order.
 
     Example: kgml predict applicants.csv --model model --carry id --out scores.csv
     """
@@ -53,12 +57,14 @@ def command(
 
     from kgml.model.model import Model
     from kgml.prediction import Predictions
+    from kgml.report.text import amount
 
     fitted = Model.load(folder).to(device)
     predictions = Predictions(
         fitted,
         table,
         threshold=threshold,
+        quantiles=quantile or (),
         carry=carry or (),
         reasons=reasons,
         of_class=of_class,
@@ -69,14 +75,22 @@ def command(
     save_table(predictions, out)
 
     cut = None if threshold is None else {fitted.rarer_class: threshold}
+    means = {name: total / n_rows for name, total in predictions.totals.items()}
     if as_json:
-        counts = {"predicted": predictions.predicted, "unseen_rows": predictions.unseen.n_rows}
+        counts: dict[str, object] = {
+            "predicted": predictions.predicted,
+            "unseen_rows": predictions.unseen.n_rows,
+        }
+        counts |= {"means": means} if fitted.is_amount else {}
         print_json({"out": out, "model": folder, "rows": n_rows, "threshold": cut, **counts})
         return
-    print_table(
-        ["Prediction", "Rows", "Share"],
-        [[name, f"{n:,}", f"{n / n_rows:.1%}"] for name, n in predictions.predicted.items()],
-    )
+    if fitted.is_amount:
+        print_table(["Column", "Mean"], [[name, amount(mean)] for name, mean in means.items()])
+    else:
+        print_table(
+            ["Prediction", "Rows", "Share"],
+            [[name, f"{n:,}", f"{n / n_rows:.1%}"] for name, n in predictions.predicted.items()],
+        )
     if threshold is not None:
         say(f"\n{fitted.rarer_class} is predicted where p_{fitted.rarer_class} >= {threshold:g}.")
     say(f"\nWrote {n_rows:,} rows to {out}.")

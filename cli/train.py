@@ -117,7 +117,7 @@ def command(
     from kgml.model.model import Model
     from kgml.model.training import train
     from kgml.network.network import Network
-    from kgml.study.study import find_workspace
+    from kgml.study.study import Study, find_workspace
 
     here = find_workspace()
     shares = _parse_mix(data, mix)
@@ -125,6 +125,8 @@ def command(
     if earlier is not None and roles.target is None:
         roles = replace(roles, target=earlier.target)
     columns = roles.resolve(here)
+    if isinstance(here, Study):  # which was split by the target's classes
+        columns = columns.of_classes
     tables = here.tables([*shares, *filter(None, [validation])], reader.options())
     sources = {
         name: Source(table, share, generated=here.is_generated(name))
@@ -223,12 +225,20 @@ def _log_epoch(epoch: dict[str, Any]) -> None:
 
 
 def _show(model: "Model", folder: Path, as_json: bool) -> None:
+    from kgml.data.target import Amount
+    from kgml.report.text import amount
+
     best = model.history[model.about["best_epoch"] - 1]
     if as_json:
         print_json({"model": str(folder), "epochs": len(model.history), "best": best} | model.about)
         return
     say(f"Saved {folder}: epoch {best['epoch']} of {len(model.history)}.")
-    if "validation_loss" in best:
+    if model.is_amount and "validation_loss" in best:
+        rmse = (
+            Amount.of(model.learnt.schema.target_column).sd * (2 * best["validation_loss"]) ** 0.5
+        )
+        say(f"On {model.about['validation_rows']:,} validation rows: RMSE {amount(rmse)}.")
+    elif "validation_loss" in best:
         say(
             f"On {model.about['validation_rows']:,} validation rows: log loss "
             f"{best['validation_loss']:.4f}, accuracy {best['validation_accuracy']:.2%}."

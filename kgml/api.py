@@ -46,7 +46,7 @@ from kgml.report.questions import check_questions_path, write_questions
 from kgml.report.weighing import Weighing
 from kgml.sources.gathering import Given, Tables, gather
 from kgml.sources.layout import NO_TARGET
-from kgml.sources.outside import OddsLike
+from kgml.sources.outside import OddsLike, ShiftLike
 from kgml.spec.exporting import export
 from kgml.spec.reading import SpecLike, open_spec
 from kgml.weighting.bounds import BoundsLike
@@ -83,6 +83,7 @@ def diagnose(
     within: Within = None,
     spec: SpecLike | None = None,
     outside_odds: OddsLike = None,
+    outside_shift: ShiftLike = None,
     questions: str | os.PathLike[str] | None = None,
     seed: int = 0,
 ) -> Diagnosis:
@@ -98,7 +99,7 @@ def diagnose(
     if questions is not None:
         check_questions_path(questions)
     marginals = open_marginals(marginals, where, within)
-    given = Given(reference, follow_up, marginals, spec, outside_odds)
+    given = Given(reference, follow_up, marginals, spec, outside_odds, outside_shift)
     sources = gather(table, target, given, seed, alone=questions is not None)
     estimator, stages = Estimator(sources, seed), diagnosing.examine(sources, default_rng(seed))
     found = Diagnosis.of(estimator, stages, checked_statements(estimator))
@@ -170,6 +171,7 @@ def estimate(
     within: Within = None,
     spec: SpecLike | None = None,
     outside_odds: OddsLike = None,
+    outside_shift: ShiftLike = None,
     by: Names = (),
     quantiles: float | Sequence[float] = (),
     versus: VersusLike = None,
@@ -202,11 +204,18 @@ def estimate(
     """
     table = open_table(table, name="the data")
     given = Given(
-        reference, follow_up, open_marginals(marginals, where, within), spec, outside_odds
+        reference,
+        follow_up,
+        open_marginals(marginals, where, within),
+        spec,
+        outside_odds,
+        outside_shift,
     )
     roles, targets = read_targets(table, open_spec(spec).target if target is None else target)
-    if len(targets) > 1 and (outside_odds or tipping is not None):
-        raise KgmlError("--outside-odds and --tipping are about one target. Give only that one.")
+    if len(targets) > 1 and (given.has_outside or tipping is not None):
+        raise KgmlError(
+            "--outside-odds, --outside-shift and --tipping are about one target. Give only that."
+        )
     survey = Survey.read(table, roles, targets, given, seed, wave, population, bounds)
     levels = np.atleast_1d(quantiles).tolist()
     asked = Statistics.read(table, _names(by), levels, versus, _names(regress), areas, survey.wave)
@@ -240,6 +249,7 @@ def evaluate(
     within: Within = None,
     spec: SpecLike | None = None,
     outside_odds: OddsLike = None,
+    outside_shift: ShiftLike = None,
     seed: int = 0,
 ) -> Evaluation:
     """Say how well a model does on the labelled rows of `data`, and on the population.
@@ -263,7 +273,12 @@ def evaluate(
         raise KgmlError("Give `data`, the rows to evaluate on, as in evaluate(model, rows).")
     table = open_table(data)
     given = Given(
-        reference, follow_up, open_marginals(marginals, where, within), spec, outside_odds
+        reference,
+        follow_up,
+        open_marginals(marginals, where, within),
+        spec,
+        outside_odds,
+        outside_shift,
     )
     roles = as_roles(target or NO_LABELS)
     if roles.target == NO_LABELS and spec is not None:
@@ -290,6 +305,7 @@ def choose(
     within: Within = None,
     spec: SpecLike | None = None,
     outside_odds: OddsLike = None,
+    outside_shift: ShiftLike = None,
     seed: int = 0,
 ) -> Choice:
     """Pick `n` rows to go and label: of an unlabelled reference, or else of the table's own.
@@ -298,9 +314,14 @@ def choose(
     are those of `correct`.
     """
     given = Given(
-        reference, follow_up, open_marginals(marginals, where, within), spec, outside_odds
+        reference,
+        follow_up,
+        open_marginals(marginals, where, within),
+        spec,
+        outside_odds,
+        outside_shift,
     )
-    sources = gather(table, target, given, seed, amounts=True)
+    sources = gather(table, target, given, seed)
     if n != int(n):
         raise KgmlError(f"--n is {n}. Give a whole number of rows.")
     return Choice(choosing.choose(Estimator(sources, seed), int(n)))
@@ -318,6 +339,7 @@ def correct(
     within: Within = None,
     spec: SpecLike | None = None,
     outside_odds: OddsLike = None,
+    outside_shift: ShiftLike = None,
     test: TableLike | None = None,
     classifier: Any = None,
     score: ScoresLike = None,
@@ -329,7 +351,8 @@ def correct(
     """Train on a biased table, correct the model with what is known, and say whether it helped.
 
     It cannot repair a bias that the knowledge says nothing about, and without unbiased labels
-    its verdict is "unmeasured".
+    its verdict is "unmeasured". A target of over 20 different numbers is an amount, unless `Roles`
+    name it as categorical.
 
     Args:
         table: The biased rows. Those without a label count as the rest of the population.
@@ -342,11 +365,12 @@ def correct(
         spec: An expert's spec, another tool's network, or a kgml network.
         outside_odds: As in `{"yes": (2, 4)}`: rows whose outcome was not seen have 2 to 4 times
             the odds of "yes" of like rows whose outcome was.
+        outside_shift: The same for an amount, as in `(100, 300)`: they lie so far above.
         test: Unbiased labelled rows that serve the verdict only.
         classifier: wbdf (the default), lightgbm, logistic, or a scikit-learn estimator. A fitted
             estimator is used as it is; another is cloned and fitted.
         score: In place of a classifier, as in `{"yes": "risk"}`: your own model's probabilities,
-            as a column for each class but one.
+            as a column for each class but one. For an amount, the column of its predictions.
         carry: Columns to copy into the weights, beside those that are named like a key.
         settings: WBDF's sizes and schedule.
         device: auto, cpu or cuda.
@@ -358,7 +382,10 @@ def correct(
         target = learner.roles(as_roles(target)) if target else None
     marginals = open_marginals(marginals, where, within)
     sources = gather(
-        table, target, Given(reference, follow_up, marginals, spec, outside_odds), seed
+        table,
+        target,
+        Given(reference, follow_up, marginals, spec, outside_odds, outside_shift),
+        seed,
     )
     carry = _columns(sources.biased.table, carry)
     opened = None if test is None else open_table(test, name="the test table")

@@ -58,11 +58,15 @@ def test_a_saved_model_scores_as_it_did_and_again_once_saved_anew(saved, tmp_pat
         shutil.unpack_archive(saved, tmp_path)
         saved = tmp_path / name
     rows = pd.read_csv(parts / "inputs" / ("new-clicks.csv" if name == "hashed" else "new.csv"))
-    expected = pd.read_csv(parts / "expected" / f"{name}.csv").filter(like="p_")
+    expected = pd.read_csv(parts / "expected" / f"{name}.csv")
     model = Model.load(saved)
     model.save(tmp_path / "again")
     for each in (model, Model.load(tmp_path / "again")):
-        np.testing.assert_allclose(each.predict_proba(rows), expected, atol=1e-4)
+        if each.is_amount:
+            np.testing.assert_allclose(each.predict(rows, quantiles=[0.9]), expected, atol=0.11)
+        else:
+            found = each.predict_proba(rows)
+            np.testing.assert_allclose(found, expected.filter(like="p_"), atol=1e-4)
 
 
 @pytest.mark.parametrize("saved", NETWORKS, ids=named)
@@ -75,7 +79,7 @@ def test_a_saved_network_holds_the_same_distribution(saved):
 
 def test_every_kind_of_step_is_in_a_saved_model():
     found = set()
-    for archive in map(zipfile.ZipFile, SAVED.glob("format-2-parts/models/*.zip")):
+    for archive in map(zipfile.ZipFile, SAVED.glob("format-[23]*-parts/models/*.zip")):
         for name in (n for n in archive.namelist() if n.endswith("adjustment.json")):
             found |= set(re.findall(r'"kind": "(.*?)"', archive.read(name).decode()))
     assert set(KINDS) <= found

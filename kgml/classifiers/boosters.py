@@ -11,6 +11,17 @@ from kgml.data.arrays import Floats
 from kgml.errors import KgmlError
 
 _OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")  # these give probabilities
+_OF_AMOUNTS = (
+    "regression",
+    "regression_l1",
+    "huber",
+    "fair",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "quantile",
+    "mape",
+)
 
 
 def comes_from(library: str, model: Any) -> bool:
@@ -18,22 +29,26 @@ def comes_from(library: str, model: Any) -> bool:
 
 
 class LightGbmBooster:
-    """What `lightgbm.train` returns, as a fitted classifier whose classes are 0, 1 and so on."""
+    """What `lightgbm.train` returns, as a fitted classifier of 0, 1 and so on, or a regressor."""
 
     def __init__(self, booster: Any) -> None:
         about = booster.dump_model(num_iteration=1)
         objective = about.get("objective", "custom").split()[0]
-        if objective not in _OBJECTIVES:
+        self.is_regressor = objective in _OF_AMOUNTS
+        if objective not in _OBJECTIVES and not self.is_regressor:
             raise KgmlError(
-                f"The Booster's objective is {objective!r}, so it gives no probabilities. Put "
-                "its probabilities into a column, and name that with `score=`."
+                f"The Booster's objective is {objective!r}, so it gives no probabilities or "
+                "amounts. Put those into a column, and name that with `score=`."
             )
         self.booster_, self.classes_ = booster, np.arange(max(about["num_class"], 2))
         self.feature_names_in_ = booster.feature_name()
         self.n_features_in_ = booster.num_feature()
 
+    def predict(self, rows: pd.DataFrame | Floats) -> Floats:
+        return np.asarray(self.booster_.predict(rows))
+
     def predict_proba(self, rows: pd.DataFrame | Floats) -> Floats:
-        probabilities = np.asarray(self.booster_.predict(rows))
+        probabilities = self.predict(rows)
         return (
             probabilities
             if probabilities.ndim == 2

@@ -12,8 +12,10 @@ _LEARNERS = {
     "wbdf": "wbdf.training.ensembling:WbdfEnsembleLearner",
     "lightgbm": "trees:LightGbmLearner",
     "logistic": "logistic:LogisticLearner",
+    "linear": "logistic:LogisticLearner",  # its name for an amount
 }
 _SAVED = {
+    "amount": "amounts:AmountClassifier",
     "wbdf": "wbdf.ensemble:Ensemble",
     "lightgbm": "trees:Trees",
     "logistic": "logistic:Logistic",

@@ -20,11 +20,20 @@ from kgml.classifiers.mix_sources import (
     validation_share,
 )
 from kgml.data.arrays import Floats, Ints
-from kgml.data.columns import Categorical
+from kgml.data.columns import Categorical, Numeric
 from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.roles import Roles, check_strata, choose_columns, open_labelled, weighed_in
-from kgml.data.schema import MAX_CLASSES, Schema, fit_categorical, fit_schema, fit_target
+from kgml.data.schema import (
+    MAX_CLASSES,
+    Schema,
+    fit_amount,
+    fit_categorical,
+    fit_schema,
+    fit_target,
+    refuse_infinity,
+)
 from kgml.data.table import Table, TableLike, open_table
+from kgml.data.target import Amount
 from kgml.errors import KgmlError
 from kgml.network.fitting import fit_frame
 from kgml.network.network import Network
@@ -68,7 +77,7 @@ class Mix:
         if all_generated and validation is not None:
             validation = open_table(validation, name="validation")
             roles = _without_real_columns(roles, tables[first], validation)
-        tables[first], roles = open_labelled(tables[first], roles)
+        tables[first], roles = open_labelled(tables[first], roles, amounts=True)
         # One cutoff for all tables, so that a group is on the same side in each.
         cutoff = group_cutoff(tables[first], roles, seed)
         opened = {}
@@ -133,7 +142,9 @@ class Mix:
 
     def fit_schema(self, more_classes: Sequence[object], network: Schema | None) -> Schema:
         target, roles = self.roles.target, self.roles
-        classes = self.classes(more_classes, network)
+        outcome = (
+            self._amount_of(network) if roles.is_amount else self.classes(more_classes, network)
+        )
         kinds = choose_columns({name: self._cells(name) for name in self.first.columns}, roles)
         kinds = {name: kind for name, kind in kinds.items() if name not in roles.not_predictors}
         for each in filter(None, [*self.sources.values(), self.validation]):
@@ -144,14 +155,37 @@ class Mix:
             extra = [name for name in table.columns if name not in self.first.columns]
             if extra:
                 logger.info("Left out %s, which %s lacks.", ", ".join(extra), self.first.name)
-        columns = fit_schema(self.sample, target, kinds, _LEAST_ROWS_A_LEVEL).columns
-        columns = tuple(classes if each.name == target else each for each in columns)
+        binned_by = outcome if isinstance(outcome, Numeric) else target
+        columns = fit_schema(self.sample, binned_by, kinds, _LEAST_ROWS_A_LEVEL).columns
+        columns = tuple(outcome if each.name == target else each for each in columns)
         return Schema(tuple(map(self.first.with_its_codes, columns)), target)
 
     def _cells(self, name: str) -> pd.Series:
         """What a column is judged on. Pooled with other tables, an identifier would not show."""
         own, *others = (s.sample[name] for s in self._real_first if name in s.table.columns)
         return own if not others or own.nunique() > 1 else pd.concat([own, *others])
+
+    @cached_property
+    def amount(self) -> Numeric:
+        """The target, where it is one. It is the same whichever rows are held out."""
+        target = self.roles.target
+        for each in filter(None, [*self.sources.values(), self.validation]):
+            for rows in each.chunks():
+                refuse_infinity(rows[target], each.table.name)
+        samples = (each.table.sample(each.sample_rows, seed=0) for each in self.sources.values())
+        column = fit_amount(target, pd.concat(rows[target] for rows in samples))
+        if len(column.values) < 2:
+            raise KgmlError(
+                f"Every row of {self.first.name} has {target} = {column.values[0]:g}, so there is "
+                "nothing to predict. Name another column with --target."
+            )
+        return column
+
+    def _amount_of(self, network: Schema | None) -> Numeric:
+        """In the bins of a network that has it, since those are the BIN's classes."""
+        own = self.amount
+        theirs = None if network is None or network.target != own.name else network.target_column
+        return theirs if isinstance(theirs, Numeric) else own
 
     def classes(self, more: Sequence[object], network: Schema | None) -> Categorical:
         """Labels from later tables join the first table's classes where they nearly match one."""
@@ -185,7 +219,8 @@ class Mix:
     def labels_and_weights(self, schema: Schema) -> tuple[Ints, Floats]:
         """Of the sample, for a learner that takes no offsets. The weights average 1.
 
-        Weighing a row by exp(-offset) of its own class has the same best fit as the offset.
+        Weighing a row by exp(-offset) of its own class has the same best fit as the offset. An
+        amount's labels are its bins.
         """
         labels = schema.target_column.encode(self.sample[self.roles.target])
         offsets = np.concatenate(
@@ -194,6 +229,11 @@ class Mix:
         own = of_own_class(offsets, labels) - offsets.max(axis=1)
         weights = self.sample_weights * np.exp(-own.clip(-_LARGEST_OFFSET))
         return labels, weights / weights.mean()
+
+    def standardised(self, schema: Schema) -> Floats:
+        """The sample's amounts, as a learner fits them."""
+        target = Amount.of(schema.target_column)
+        return target.standardised(target.column.numbers(self.sample[target.name]))
 
     def real_rows(self, schema: Schema) -> RowSet:
         """Those of the sample that have any weight."""
@@ -257,7 +297,8 @@ def lined_up(source: TableLike, first: Table, roles: Roles) -> Table:
     kinds = next(first.chunks()).dtypes
     untyped = {*roles.ignore, *first.empty_columns()}
     used = [name for name in first.columns if name not in untyped]
-    numbers = [name for name in used if kinds[name].kind in "iuf" and name != roles.target]
+    numbers = [name for name in used if kinds[name].kind in "iuf"]
+    numbers = [name for name in numbers if name != roles.target or roles.is_amount]
     text = [name for name in used if name not in numbers]
     table = open_table(source).aligned(first.columns, text=text, numbers=numbers)
     table.column(roles.target)

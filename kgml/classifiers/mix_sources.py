@@ -98,6 +98,9 @@ class OpenSource:
         """Decided by a row's position or group, so that each pass over the table agrees."""
         return _lots(rows, self.roles, self.seed) < self.held_out
 
+    def validation_rows(self) -> pd.DataFrame:
+        return pd.concat(chunk[self.validates(chunk)] for chunk in self.chunks())
+
     def weights(self, rows: pd.DataFrame) -> Floats:
         column = self.roles.weight if self.roles.weight in rows.columns else None
         weights = row_weights(rows, column)

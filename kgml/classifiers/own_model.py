@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier or pipeline. A fitted one is used as it is; another is cloned."""
+"""Any scikit-learn estimator or pipeline. A fitted one is used as it is; another is cloned."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,20 +24,24 @@ from kgml.classifiers.mix import Mix, typical_codes
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.own_model_fitting import fit_weighted
 from kgml.classifiers.own_model_inputs import prepared, typed_like
-from kgml.classifiers.protocol import Record
+from kgml.classifiers.protocol import HeldRows, Record, predicted
 from kgml.classifiers.score_columns import Scores
-from kgml.data.arrays import Floats, Ints
-from kgml.data.columns import spelling
+from kgml.data.arrays import Bools, Floats, Ints
+from kgml.data.columns import Numeric, spelling
 from kgml.data.roles import Roles
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema, column_to_json, fit_numeric
+from kgml.data.target import Amount
 from kgml.errors import KgmlError, suggestion
 from kgml.stats.comparison import LEAST_CHANCE
+from kgml.stats.design import cluster_codes
+from kgml.stats.folds import cross_fitted, deal_folds
 from kgml.stats.softmax import log_normalised
 
 logger = logging.getLogger(__name__)
 
 _EXAMPLES = 2000  # rows, to try the estimator on and to describe its scores
+_FOLDS = 3  # more fits of the user's regressor, whose errors show its spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,23 +51,32 @@ class Estimator:
     schema: Schema
     record: Record
     estimator: Any
-    classes: Ints  # the class of each column of its `predict_proba`
+    classes: Ints  # the class of each column of its `predict_proba`; none for a regressor
     examples: pd.DataFrame  # rows with the columns and types that it expects
     named: bool = True  # False if it was fitted to an array
     new_levels: bool = False  # True if it may know categories that `examples` lack
 
     def log_probs(self, frame: pd.DataFrame) -> Floats:
+        if self.schema.is_amount:
+            amounts = np.ravel(self._called("predict", frame)) if len(frame) else np.empty(0)
+            if not np.isfinite(amounts).all():
+                raise KgmlError(f"Your {_name(self.estimator)} predicted NaN or an infinity.")
+            return log_normalised(Amount.of(self.schema.target_column).to_logits(amounts))
         return log_normalised(np.log(self.probabilities(frame).clip(LEAST_CHANCE)))
 
     def probabilities(self, frame: pd.DataFrame) -> Floats:
         """As the estimator gives them, zeros included."""
         probabilities = np.zeros((len(frame), len(self.schema.classes)))
         if len(frame):
-            rows = typed_like(self.examples, frame, new_levels=self.new_levels)
-            with _blamed(self.estimator, "score the rows"):
-                found = self.estimator.predict_proba(rows if self.named else rows.to_numpy())
-            probabilities[:, self.classes] = found
+            probabilities[:, self.classes] = self._called("predict_proba", frame)
         return probabilities
+
+    def _called(self, method: str, frame: pd.DataFrame) -> Floats:
+        rows = typed_like(self.examples, frame, new_levels=self.new_levels)
+        with _blamed(self.estimator, "score the rows"):
+            return np.asarray(
+                getattr(self.estimator, method)(rows if self.named else rows.to_numpy())
+            )
 
     def pack(self, folder: Path) -> Bundle:
         return self._stand_in
@@ -75,16 +88,25 @@ class Estimator:
         prefix = "score_"
         while any(name.casefold().startswith(prefix) for name in self.schema.names):
             prefix = f"own_{prefix}"
-        scores = {classes[code]: prefix + classes[code] for code in own[1:]}
-        probabilities = pd.DataFrame(np.exp(self.log_probs(self.examples))[:, own[1:]])
+        if self.schema.is_amount:
+            target = self.schema.target_column.name
+            scores, rest, source = {target: prefix + target}, None, "predictions"
+            probabilities = pd.DataFrame(predicted(self, self.examples))
+        else:
+            scores, rest = (
+                {classes[code]: prefix + classes[code] for code in own[1:]},
+                classes[own[0]],
+            )
+            probabilities = pd.DataFrame(np.exp(self.log_probs(self.examples))[:, own[1:]])
+            source = "probabilities of all classes but the first"
         probabilities.columns = pd.Index(scores.values())
         schema = Schema(tuple(fit_numeric(name, probabilities[name]) for name in scores.values()))
         logger.warning(
             "The correction is saved, and your %s is not. The saved model needs its scores: give "
-            "new rows the column %s, from its probabilities of all classes but the first.",
-            *(self.record.about["label"], " and ".join(map(repr, scores.values()))),
+            "new rows the column %s, from its %s.",
+            *(self.record.about["label"], " and ".join(map(repr, scores.values())), source),
         )
-        fields = {"rest": classes[own[0]], "scores": scores}
+        fields = {"rest": rest, "scores": scores}
         columns = [column_to_json(column) for column in schema.columns]
         return Bundle(
             fields | {"columns": columns, "typical": typical_codes(schema, probabilities)}, {}
@@ -99,14 +121,17 @@ class EstimatorLearner:
     def __init__(self, estimator: Any) -> None:
         if is_lightgbm_booster(estimator):
             self._estimator, self.learns = LightGbmBooster(estimator), False
+            self._is_regressor = self._estimator.is_regressor
             return
-        if isinstance(estimator, type) or not all(
-            hasattr(estimator, method) for method in ("fit", "predict_proba")
-        ):
+        is_estimator = not isinstance(estimator, type) and hasattr(estimator, "fit")
+        self._is_regressor = (
+            is_estimator and hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+        )
+        if not (self._is_regressor or (is_estimator and hasattr(estimator, "predict_proba"))):
             raise KgmlError(
                 "A classifier is a name such as 'lightgbm', a scikit-learn estimator that has "
-                f"predict_proba, or a LightGBM Booster; not {estimator!r}. For any other model, "
-                "put its probabilities into a column, and name that with `score=`."
+                f"predict_proba or is a regressor, or a LightGBM Booster; not {estimator!r}. For "
+                "any other model, put its scores into a column, and name that with `score=`."
             )
         self._estimator, self.learns = estimator, True
         with suppress(NotFittedError):
@@ -121,6 +146,7 @@ class EstimatorLearner:
     ) -> Estimator:
         mix = Mix.open(sources, roles, holds_out=False, seed=seed)
         schema, estimator = mix.fit_schema(classes, None), self._estimator
+        self._check_kind(schema)
         # In the table's own types, which a reference's rows have lost.
         own = next(iter(mix.sources.values())).sample
         examples = own.iloc[:: 1 + len(own) // _EXAMPLES]
@@ -138,16 +164,52 @@ class EstimatorLearner:
         unset = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: seed for name in unset if name.endswith("random_state")})
         target = schema.target_column
-        names = np.asarray(target.decode(labels[used], rng))
+        held = None
+        if isinstance(target, Numeric):
+            names = target.numbers(mix.sample[target.name])[used]
+            with _blamed(self._estimator, "be fitted"):
+                held = _cross_fitted(estimator, rows, names, mix, rng)
+        else:
+            names = np.asarray(target.decode(labels[used], rng))
         with _blamed(self._estimator, "be fitted"):
             columns = fit_weighted(estimator, rows, names, weights[used], rng)
         return Estimator(
             schema,
-            replace(record, rows=mix.real_rows(schema)),
+            replace(record, rows=mix.real_rows(schema), held_rows=held),
             estimator,
             target.encode(pd.Series(columns)),
             rows.iloc[:: 1 + len(rows) // _EXAMPLES],
         )
+
+    def _check_kind(self, schema: Schema) -> None:
+        target, name = schema.target_column.name, _name(self._estimator)
+        if schema.is_amount and not self._is_regressor:
+            raise KgmlError(
+                f"{target!r} is an amount, and your {name} predicts classes. Give a regressor, or "
+                f"if the numbers are codes, Roles(categorical={target!r})."
+            )
+        if self._is_regressor and not schema.is_amount:
+            raise KgmlError(
+                f"{target!r} has classes, and your {name} predicts an amount. Give a classifier "
+                f"that has predict_proba, or for an amount Roles(numeric={target!r})."
+            )
+
+
+def _cross_fitted(
+    estimator: Any, rows: pd.DataFrame, amounts: Floats, mix: Mix, rng: np.random.Generator
+) -> HeldRows:
+    """For the rows of the mix that have a weight. A forest, say, memorises its own rows."""
+    used = mix.sample_weights > 0
+    frame, weights = mix.sample[used], mix.sample_weights[used]
+    clusters = mix.roles.clusters(frame)
+    groups = np.arange(len(frame)) if clusters is None else cluster_codes(clusters)
+
+    def predict(held: Bools) -> Floats:
+        own = clone(estimator)
+        fit_weighted(own, rows[~held], amounts[~held], weights[~held], rng)
+        return np.ravel(own.predict(rows[held]))
+
+    return HeldRows(frame, cross_fitted(deal_folds(groups, amounts, _FOLDS, rng), predict), weights)
 
 
 def _as_it_is(
@@ -155,7 +217,7 @@ def _as_it_is(
 ) -> Estimator:
     """With the columns that it was fitted to. It may rely only on those that kgml predicts from."""
     table, target = mix.first, schema.target_column
-    classes = target.encode(pd.Series(estimator.classes_))
+    classes = target.encode(pd.Series([] if schema.is_amount else estimator.classes_))
     if (classes < 0).any():
         raise KgmlError(
             f"The estimator's classes are {list(map(spelling, estimator.classes_))}, and those of "

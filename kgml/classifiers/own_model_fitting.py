@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.ensemble import (
+    StackingClassifier,
+    StackingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -22,7 +27,7 @@ _WEIGHT = "sample_weight"
 def fit_weighted(
     estimator: Any, rows: pd.DataFrame, labels: Array, weights: Floats, rng: np.random.Generator
 ) -> Array:
-    """Fit it, and return the label that each column of its `predict_proba` stands for."""
+    """Fit it, and return the label that each column of any `predict_proba` stands for."""
     arguments = {}
     if not np.allclose(weights, weights[0]):
         name = _weight_argument(estimator)
@@ -42,7 +47,7 @@ def fit_weighted(
             classes, codes = np.unique(labels, return_inverse=True)
             estimator.fit(rows, codes, **arguments)
             return np.asarray(classes[estimator.classes_])
-    return np.asarray(estimator.classes_)
+    return np.asarray(getattr(estimator, "classes_", ()))
 
 
 def _weight_argument(estimator: Any) -> str | None:
@@ -55,7 +60,9 @@ def _weight_argument(estimator: Any) -> str | None:
         tried = all(map(_weight_argument, _candidates(estimator)))
         return _weight_argument(estimator.estimator) if tried else None
     members = []
-    if isinstance(estimator, VotingClassifier | StackingClassifier):
+    if isinstance(
+        estimator, VotingClassifier | StackingClassifier | VotingRegressor | StackingRegressor
+    ):
         members = [own for _, own in estimator.estimators if own != "drop"]
         members.append(getattr(estimator, "final_estimator", None))
     elif isinstance(estimator, CalibratedClassifierCV):
@@ -71,7 +78,7 @@ def _candidates(search: Any) -> list[Any]:
     grids = getattr(search, "param_grid", getattr(search, "param_distributions", []))
     grids = [grids] if isinstance(grids, dict) else grids
     choices = [own for grid in grids for own in grid.values() if isinstance(own, list | tuple)]
-    return [value for own in choices for value in own if hasattr(value, "predict_proba")]
+    return [value for own in choices for value in own if hasattr(value, "predict")]
 
 
 def _drawn(estimator: Any, weights: Floats, rng: np.random.Generator) -> Ints:

@@ -3,17 +3,39 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
+import numpy as np
 import pandas as pd
 
 from kgml.classifiers.bin.broad import Bin
 from kgml.classifiers.mix_sources import Source
-from kgml.data.arrays import Floats
+from kgml.data.arrays import Array, Floats
 from kgml.data.fingerprints import RowSet
 from kgml.data.roles import Roles
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema
+from kgml.data.target import Amount
+
+
+@dataclass(frozen=True, eq=False)
+class HeldRows:
+    """Labelled rows, and a regression's predictions for them from a fit that did not see them."""
+
+    frame: pd.DataFrame
+    predictions: Floats
+    weights: Floats
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.frame.iloc[rows], self.predictions[rows], self.weights[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldRows"]) -> Self:
+        return cls(
+            pd.concat([part.frame for part in parts]),
+            np.concatenate([part.predictions for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+        )
 
 
 @dataclass
@@ -24,6 +46,7 @@ class Record:
     about: dict[str, Any] = field(default_factory=dict)  # as JSON; see `Mix.about`
     history: list[dict[str, Any]] = field(default_factory=list)  # an entry for each epoch
     rows: RowSet = field(default_factory=RowSet)  # the real rows that it has seen
+    held_rows: HeldRows | None = None  # of an amount, until its spread is fitted; never saved
 
 
 class Classifier(Protocol):
@@ -74,7 +97,8 @@ class Learner(Protocol):
     ) -> Classifier:
         """Fit to the sources' rows, with their weights and offsets.
 
-        The classifier predicts the `classes` too, though no row may have them.
+        The classifier predicts the `classes` too, though no row may have them. If `roles` names
+        the target as numeric it is a regression, which `predicted` reads.
         """
 
 
@@ -88,6 +112,11 @@ class Supplied(Protocol):
 
     def roles(self, given: Roles) -> Roles:
         """With those of the columns that it needs."""
+
+
+def predicted(regression: Classifier, frame: pd.DataFrame) -> Floats:
+    """(rows,): the amounts that a learner's classifier of a numeric target gives."""
+    return Amount.of(regression.schema.target_column).from_logits(regression.log_probs(frame))
 
 
 def learns(learner: Learner) -> bool:

@@ -1,4 +1,4 @@
-"""The user's own model, known only by the columns of probabilities that it gives."""
+"""The user's own model, known only by the columns of probabilities or amounts that it gives."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,24 +13,25 @@ from kgml.classifiers.mix import Mix, typical_codes
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.protocol import Record
 from kgml.data.arrays import Floats
-from kgml.data.columns import UNKNOWN, Numeric
+from kgml.data.columns import UNKNOWN, Column, Numeric
 from kgml.data.roles import Roles
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema, column_from_json, fit_numeric
+from kgml.data.target import Amount
 from kgml.errors import KgmlError, suggestion
 from kgml.stats.comparison import LEAST_CHANCE
 from kgml.stats.softmax import log_normalised
 
 logger = logging.getLogger(__name__)
 
-ScoresLike: TypeAlias = Mapping[Any, str] | Sequence[str] | None  # or as text: CLASS=COL
+ScoresLike: TypeAlias = Mapping[Any, str] | Sequence[str] | None  # or as text: CLASS=COL, or COL
 
 _ROUNDING = 0.005  # of each score, if it was written with two decimals
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """A row that lacks a score gets the table's class shares."""
+    """A row that lacks a score gets the table's class shares, or its mean."""
 
     kind: ClassVar[str] = "scores"
 
@@ -40,6 +41,9 @@ class Scores:
 
     def log_probs(self, frame: pd.DataFrame) -> Floats:
         classes, about = self.schema.classes, self.record.about
+        if self.schema.is_amount:
+            target, (name,) = Amount.of(self.schema.target_column), about["scores"].values()
+            return log_normalised(np.nan_to_num(target.to_logits(_predictions(frame[name], ""))))
         probabilities = np.zeros((len(frame), len(classes)))
         for label, name in about["scores"].items():
             probabilities[:, classes.index(label)] = _probabilities(frame[name], "")
@@ -85,9 +89,13 @@ class ScoresLearner:
         self, sources: Mapping[str, Source], roles: Roles, classes: Sequence[object], seed: int
     ) -> Scores:
         mix = Mix.open(sources, roles, holds_out=False, seed=seed)
+        if mix.roles.is_amount:
+            return self._of_amount(mix, seed)
         target, rows, table = mix.classes(classes, None), mix.sample, mix.first
         scores: dict[str, str] = {}
         for label, name in self._given:
+            if label is None:
+                raise KgmlError(f"--score takes CLASS=COL, as in yes=risk; not {name!r}.")
             code = target.code(label)
             if code == UNKNOWN:
                 raise KgmlError(
@@ -108,12 +116,38 @@ class ScoresLearner:
             )
         rest = rest or [label for label in target.levels if label not in scores]
         check_totals(rows[list(scores.values())], table.name, complete=not rest)
-        # Without a state for gaps, `predict` counts the rows that have one.
-        columns = (replace(fit_numeric(n, rows[n]), missing=False) for n in scores.values())
-        schema = Schema((*columns, target), target.name)
-        about = mix.about(schema, seed, library="numpy")
-        about |= {"label": Scores.kind, "supplied": True, "scores": scores}
-        return Scores(schema, Record(typical_codes(schema, rows), about), next(iter(rest), None))
+        return _reading(scores, target, next(iter(rest), None), mix, seed)
+
+    def _of_amount(self, mix: Mix, seed: int) -> Scores:
+        target, table, (label, name) = mix.amount, mix.first, self._given[0]
+        if len(self._given) > 1 or (label is not None and table.find(str(label)) != target.name):
+            raise KgmlError(
+                f"{target.name!r} is an amount, so --score takes the one column of your model's "
+                f"predictions, as in --score {name}. For classes, add --categorical {target.name}."
+            )
+        name = table.column(name)
+        gaps = np.isnan(_predictions(mix.sample[name], f" in {table.name}"))
+        if mix.sample[name].nunique() < 2:
+            raise KgmlError(
+                f"The score {name!r} in {table.name} is empty or constant. Check the column."
+            )
+        if gaps.any():
+            logger.warning(
+                "%s labelled rows of %s lack the score %r. Such a row starts from the mean.",
+                *(f"{gaps.sum():,}", table.name, name),
+            )
+        return _reading({target.name: name}, target, None, mix, seed)
+
+
+def _reading(
+    scores: dict[str, str], target: Column, rest: str | None, mix: Mix, seed: int
+) -> Scores:
+    # Without a state for gaps, `predict` counts the rows that have one.
+    columns = (replace(fit_numeric(n, mix.sample[n]), missing=False) for n in scores.values())
+    schema = Schema((*columns, target), target.name)
+    about = mix.about(schema, seed, library="numpy")
+    about |= {"label": Scores.kind, "supplied": True, "scores": scores}
+    return Scores(schema, Record(typical_codes(schema, mix.sample), about), rest)
 
 
 def named_scores(scores: ScoresLike) -> list[tuple[Any, str]]:
@@ -123,11 +157,19 @@ def named_scores(scores: ScoresLike) -> list[tuple[Any, str]]:
     return [*map(_pair, [scores] if isinstance(scores, str) else scores or ())]
 
 
-def _pair(text: str) -> tuple[str, str]:
-    label, _, name = text.rpartition("=")  # a class such as <=50K has one too
-    if not label or not name:
+def _pair(text: str) -> tuple[str | None, str]:
+    """The class and the column. An amount's has no class."""
+    label, sign, name = text.rpartition("=")  # a class such as <=50K has one too
+    if not name or (sign and not label):
         raise KgmlError(f"--score takes CLASS=COL, as in yes=risk; not {text!r}.")
-    return label, name
+    return label or None, name
+
+
+def _predictions(values: pd.Series, where: str) -> Floats:
+    numbers = Numeric(str(values.name), ()).numbers(values)
+    if np.isinf(numbers).any():
+        raise KgmlError(f"The score {values.name!r}{where} holds an infinity. Correct that cell.")
+    return numbers
 
 
 def _probabilities(values: pd.Series, where: str) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kgml.classifiers.mix import Mix, typical_codes
 from kgml.classifiers.mix_sources import Source, validation_share
-from kgml.classifiers.protocol import Record
+from kgml.classifiers.protocol import HeldRows, Record
 from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.data.binning import fine_quantiles
 from kgml.data.columns import Column, Numeric
@@ -18,9 +18,10 @@ from kgml.data.roles import Roles
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema
 from kgml.data.special_codes import SpecialCodes
+from kgml.data.target import Amount
 from kgml.extras import require_lightgbm
 from kgml.stats.design import cluster_codes
-from kgml.stats.ensembles import MOST_LEAVES, Ensemble, boost
+from kgml.stats.ensembles import MOST_LEAVES, Ensemble, boost, boost_amount
 from kgml.stats.folds import N_FOLDS, cross_fitted, deal_folds
 from kgml.stats.softmax import log_normalised
 
@@ -37,6 +38,13 @@ _SETTINGS: dict[str, Any] = {
     "lambda_l2": 3.0,
     "min_gain_to_split": 0.05,
     "min_data_in_leaf": 5,
+}
+# An amount can be all but determined by the columns, so small gains count and take more rounds.
+_MOST_AMOUNT_ROUNDS = 1500
+_AMOUNT_SETTINGS: dict[str, Any] = {
+    "learning_rate": 0.05,
+    "min_gain_to_split": 0.0,
+    "min_data_in_leaf": 20,
 }
 
 
@@ -61,7 +69,7 @@ class Inputs:
         weights: Floats,
         flagged: Mapping[str, SpecialCodes] | None = None,
     ) -> Self:
-        """Levels are ordered by their mean `targets`, which are (rows, classes) probabilities.
+        """Levels are ordered by their mean `targets`, which are probabilities or one amount.
 
         The `flagged` codes become flags, which a monotone constraint on their column leaves free.
         """
@@ -176,8 +184,12 @@ class LightGbmLearner:
         mix = Mix.open(sources, roles, holds_out=False, seed=seed)
         schema, rng = mix.fit_schema(classes, None), np.random.default_rng(seed)
         labels, weights = mix.labels_and_weights(schema)
-        rows, labels, weights = mix.sample[weights > 0], labels[weights > 0], weights[weights > 0]
-        targets, weights = np.eye(len(schema.classes))[labels], weights / weights.mean()
+        used = weights > 0
+        rows, labels, weights = mix.sample[used], labels[used], weights[used] / weights[used].mean()
+        if schema.is_amount:
+            targets = mix.standardised(schema)[used, None]
+        else:
+            targets = np.eye(len(schema.classes))[labels]
         clusters = mix.roles.clusters(rows)
         groups = np.arange(len(rows)) if clusters is None else cluster_codes(clusters)
 
@@ -192,11 +204,23 @@ class LightGbmLearner:
         leaves = int(np.clip(len(rows) // _ROWS_A_LEAF, 4, MOST_LEAVES))
         settings: dict[str, Any] = dict(_SETTINGS, num_leaves=leaves, seed=seed % 2**31)
         settings["edges"] = inputs.code_edges(rows)
-        ensemble, rounds = boost(matrix, targets, weights, held, rounds=_MOST_ROUNDS, **settings)
+
+        def grow(held: Bools, rounds: int) -> tuple[Ensemble, int]:
+            if not schema.is_amount:
+                return boost(matrix, targets, weights, held, rounds=rounds, **settings)
+            own = settings | _AMOUNT_SETTINGS
+            return boost_amount(matrix, targets[:, 0], weights, held, rounds=rounds, **own)
+
+        ensemble, rounds = grow(held, _MOST_AMOUNT_ROUNDS if schema.is_amount else _MOST_ROUNDS)
+        held_rows = None
+        if schema.is_amount:
+            predictions = Amount.of(schema.target_column).from_logits(ensemble(matrix[held]))
+            held_rows = HeldRows(rows[held], predictions, weights[held])
         if len(rows) < _ROWS_TO_SPARE:
-            ensemble, _ = boost(matrix, targets, weights, held & False, rounds=rounds, **settings)
+            ensemble, _ = grow(held & False, rounds)
         about = mix.about(schema, seed, library="lightgbm") | {"label": Trees.kind}
         record = Record(typical_codes(schema, rows), about, rows=mix.real_rows(schema))
+        record.held_rows = held_rows
         return Trees(schema, record, inputs, ensemble)
 
 

@@ -17,6 +17,7 @@ ActionKind: TypeAlias = Literal[
     "selection undone",
     "label shift hedged",
     "outside odds applied",
+    "outside shift applied",
     "tables met",
     "smoothed",  # with `share` of the uniform distribution
     "tempered without overlap",

@@ -12,12 +12,12 @@ from kgml.correction.alternatives import Alternatives
 from kgml.correction.decisions import decisions
 from kgml.correction.procedure import Fitted, fit_correction
 from kgml.correction.profiles import for_biased_rows, for_population
-from kgml.correction.result import ClassShare, CorrectionRun
+from kgml.correction.result import AmountDistribution, ClassShare, CorrectionRun
 from kgml.correction.scoring import cross_fit, on_test
 from kgml.correction.supplied import with_leaks_noted
 from kgml.correction.table import CorrectedTable
 from kgml.correction.training import Holdout, Trainer, hold_out
-from kgml.correction.verdict import CORRECTED, HeldOut, Verdict, judge, movement
+from kgml.correction.verdict import CORRECTED, UNCORRECTED, HeldOut, Verdict, judge, movement
 from kgml.data.arrays import Floats
 from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.table import Table
@@ -68,7 +68,7 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         conflicts, scored_on = conflicts + sources.conflicts_with(tested), {tested.name}
     rows = population.sample.at_most(_MOVED_ROWS, judging)
     after = fitted.model.predict_proba(rows.frame)
-    moved = movement(uncorrected.predict_proba(rows.frame), after, rows.weights)
+    moved = movement(uncorrected.predict_proba(rows.frame), after, rows.weights, layout.grid)
     verdict = Verdict("unmeasured", moved)
     if held_out is not None:
         in_doubt = any(scored_on.intersection(conflict.sources) for conflict in conflicts)
@@ -90,14 +90,24 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         decided_on = replace(held_out, probabilities={**held_out.probabilities, **own})
 
     training = _training_actions(model, biased.n_labelled, len(trainer.withheld(holdout)))
+    modelled, grid, mean, distribution = rows.design.shares @ after, layout.grid, None, None
+    if grid is not None:
+        mean = ClassShare.of(shares[0], float(modelled @ grid.means))
+        before = rows.design.shares @ uncorrected.predict_proba(rows.frame)
+        own = {"biased": biased.rows.class_shares(len(before)), UNCORRECTED: before}
+        distribution = AmountDistribution.of(grid, own | {CORRECTED: modelled})
     return CorrectionRun(
         model=for_population(model, sources, population.sample),
         uncorrected=for_biased_rows(uncorrected, sources),
         rejected=rejected and for_population(rejected, sources, population.sample),
         verdict=verdict,
         held_out=held_out,
-        class_shares=tuple(map(ClassShare.of, shares, (rows.design.shares @ after).tolist())),
-        decisions=decisions(model, uncorrected, decided_on, rows, fitted.extremes),
+        class_shares=() if mean else tuple(map(ClassShare.of, shares, modelled.tolist())),
+        decisions=None
+        if mean
+        else decisions(model, uncorrected, decided_on, rows, fitted.extremes),
+        mean=mean,
+        distribution=distribution,
         actions=(*training, *dict.fromkeys(fitted.actions), _table_action(population)),
         population=population,
         stages=stages,
@@ -123,7 +133,7 @@ def _held_out(
     comparer, audit = comparer_for(sources), sources.calibration
     comparer = replace(comparer, biased=trainer.without_withheld(comparer.biased, holdout))
     n_trained_on = sources.biased.n_labelled - len(trainer.withheld(holdout))
-    alternatives = Alternatives(comparer, sources.features, n_trained_on)
+    alternatives = Alternatives(comparer, sources.features, n_trained_on, sources.layout.grid)
     if test is not None:
         rivals = {} if audit is None else alternatives.fit(audit.rows, rng)
         return on_test(fitted.model, uncorrected, rivals, test.rows, test.name)

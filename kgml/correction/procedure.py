@@ -19,7 +19,7 @@ from kgml.correction.steps.components import as_component
 from kgml.correction.steps.expert import Expert
 from kgml.correction.steps.fallbacks import fit_fallbacks
 from kgml.correction.steps.offsets import PredictorProjection
-from kgml.correction.steps.outside import fit_nonresponse, odds_step
+from kgml.correction.steps.outside import fit_nonresponse, outside_step
 from kgml.correction.steps.stacking import COMPONENTS, Stacker
 from kgml.correction.steps.tilting import Tilt, Tilter
 from kgml.correction.supplied import recalibration
@@ -80,10 +80,11 @@ def fit_correction(
     procedure = _Procedure(sources, stages, uncorrected, trainer, rng)
     adjustments = procedure.recalibration(holdout) + procedure.inverse_selection()
     nonresponse, odds = procedure.nonresponse_model(), sources.outside_odds
-    stated = None
+    stated, grid = None, sources.layout.grid
     if odds is not None:
-        stated = odds_step(odds.middle, nonresponse)
-        adjustments += Adjustments.of(stated, Action("outside odds applied"))
+        stated = outside_step(odds.middle, grid, nonresponse)
+        action = Action("outside odds applied" if grid is None else "outside shift applied")
+        adjustments += Adjustments.of(stated, action)
     elif holdout is None:  # calibration rows would show how far to trust the classifier
         adjustments += procedure.fallbacks()
     tilt = procedure.tilt_to_tables(adjustments.steps)
@@ -95,7 +96,7 @@ def fit_correction(
     else:
         fitted = _finished(uncorrected.classifier, adjustments, expert, calibrated=False)
         if odds is not None and stated is not None:
-            ends = (odds_step(end, nonresponse) for end in (odds.low, odds.high))
+            ends = (outside_step(end, grid, nonresponse) for end in (odds.low, odds.high))
             extremes = tuple(_with_step_replaced(fitted.model, stated, end) for end in ends)
             fitted = replace(fitted, extremes=extremes)
     return replace(fitted, raking=tilt.raking + fitted.raking)
@@ -162,7 +163,9 @@ class _Procedure:
         found = Adjustments()
         for stage in self.settled:
             if isinstance(stage.source, Reference):
-                found += fit_fallbacks(features, biased, stage.source, stage.selection, self.rng)
+                found += fit_fallbacks(
+                    features, biased, stage.source, stage.selection, self.layout.grid, self.rng
+                )
         return found
 
     def tilt_to_tables(self, earlier: tuple[Step, ...]) -> Tilt:

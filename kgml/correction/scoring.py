@@ -40,10 +40,9 @@ def cross_fit(
     folds, (apart,) = rows.folds(N_FOLDS, rng), rng.spawn(1)
     with progress("Cross-fitting", N_FOLDS) as advance:
         probabilities = np.exp(cross_fitted(folds, predict)).swapaxes(0, 1)
-    names = (CORRECTED, UNCORRECTED, *(alternatives.NAMES if alternatives else ()))
-    return HeldOut(
-        rows, dict(zip(names, probabilities, strict=True)), holdout.source, cross_fitted=True
-    )
+    names = (CORRECTED, UNCORRECTED, *(alternatives.names if alternatives else ()))
+    by_method = dict(zip(names, probabilities, strict=True))
+    return HeldOut(rows, by_method, holdout.source, cross_fitted=True, grid=uncorrected.grid)
 
 
 def on_test(
@@ -52,4 +51,5 @@ def on_test(
     before = uncorrected.log_probs(rows.frame)
     log_probs = {CORRECTED: model.log_probs(rows.frame), UNCORRECTED: before}
     log_probs |= {name: method(rows.frame, before) for name, method in rivals.items()}
-    return HeldOut(rows, {name: np.exp(values) for name, values in log_probs.items()}, source)
+    by_method = {name: np.exp(values) for name, values in log_probs.items()}
+    return HeldOut(rows, by_method, source, grid=model.grid)

@@ -7,13 +7,17 @@ from functools import partial
 import numpy as np
 
 from kgml.correction.actions import Action, Adjustments
+from kgml.data.arrays import Floats
 from kgml.data.row_functions import Features, Lookup
-from kgml.diagnosis.leakage import looks_fitted
+from kgml.diagnosis.leakage import looks_fitted, means_look_fitted
+from kgml.model.amount_steps import Shift
 from kgml.model.model import Model
 from kgml.model.steps import Chain, Offset, Tempering
 from kgml.sources.sample import Sample
 from kgml.sources.sources import Sources
 from kgml.stats.comparison import gain_in_log_loss
+from kgml.stats.estimate import mean
+from kgml.stats.intervals import t_interval
 from kgml.stats.penalised import Multinomial
 
 logger = logging.getLogger(__name__)
@@ -27,7 +31,7 @@ def with_leaks_noted(sources: Sources, model: Model) -> Sources:
     """With a note, also logged, for each labelled table that the model seems to have seen."""
     scores = model.about.get("scores", {}).values()
     others = Features(tuple(c for c in sources.features.columns if c.name not in scores))
-    notes = []
+    notes, mark = [], "closer" if model.is_amount else "right more often than they claim, and"
     harm_to_verdict = "The correction trusts it too much, and the verdict cannot be trusted."
     for table, harm in (
         (sources.biased, "It will do worse on new rows than the correction expects."),
@@ -37,10 +41,15 @@ def with_leaks_noted(sources: Sources, model: Model) -> Sources:
         if table is None:
             continue
         rows = table.rows.at_most(_ROWS, np.random.default_rng(0))
-        if looks_fitted(model.log_probs(rows.frame), rows, others):
+        if model.is_amount:
+            means, amounts = _means_and_amounts(model, rows)
+            is_fitted = means_look_fitted(means, amounts, rows, others)
+        else:
+            is_fitted = looks_fitted(model.log_probs(rows.frame), rows, others)
+        if is_fitted:
             notes.append(
-                f"Your model's scores look fitted to the rows of {table.name}: they are right more "
-                f"often than they claim, and than the other columns allow. {harm} Give scores that "
+                f"Your model's scores look fitted to the rows of {table.name}: they are {mark} "
+                f"than the other columns allow. {harm} Give scores that "
                 "were made before the outcomes were known, or out of fold."
             )
             logger.warning("%s", notes[-1])
@@ -55,6 +64,8 @@ def recalibration(model: Model, biased: Sample) -> Adjustments:
     Scores of 0 and 1 are not, nor are those of a model whose classes were balanced.
     """
     rows = biased.at_most(_ROWS, np.random.default_rng(0))
+    if model.grid is not None:
+        return _recalibrated_mean(model, model.grid.means, rows)
     scores, constant = model.log_probs(rows.frame), np.full((len(rows), 1), _SHIFT)
     fit = partial(Multinomial.fit, rows.labels, rows.counts, scores[None], constant)
     best = fit(mean=np.ones(1), precision=np.eye(1))
@@ -71,3 +82,18 @@ def recalibration(model: Model, biased: Sample) -> Adjustments:
     after = step(rows.frame, scores)
     gain = gain_in_log_loss(np.exp(scores), np.exp(after), rows.labels, rows.design)
     return Adjustments.of(step, Action("recalibrated")) if gain.low > 0 else Adjustments()
+
+
+def _recalibrated_mean(model: Model, values: Floats, rows: Sample) -> Adjustments:
+    """The same for an amount: a + b times the mean, with b in [0, 1], by least squares."""
+    (means, amounts), shares = _means_and_amounts(model, rows), rows.design.shares
+    centred = means - shares @ means
+    slope = float(np.clip(shares @ (centred * amounts) / (shares @ centred**2 or 1), 0, 1))
+    step = Shift(values, float(shares @ (amounts - slope * means)), slope)
+    gains = (amounts - means) ** 2 - (amounts - slope * means - step.by) ** 2
+    is_clear = t_interval(mean(rows.design, gains)).low > 0
+    return Adjustments.of(step, Action("recalibrated")) if is_clear else Adjustments()
+
+
+def _means_and_amounts(model: Model, rows: Sample) -> tuple[Floats, Floats]:
+    return model.distributions(rows.frame).mean, rows.frame[model.target].to_numpy(float)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from kgml.correction.imputing import Imputer, with_drawn_labels
 from kgml.data.arrays import Floats
-from kgml.data.row_functions import Lookup
+from kgml.data.row_functions import Lookup, summed
 from kgml.estimation.estimator import Estimator
 from kgml.model.model import Model
 from kgml.network.network import Network
@@ -73,7 +73,7 @@ class CorrectedTable:
             terms = SelectionModel.of_lookups(lookups, target)
             counted = _counted_rows(source, sources.references, terms, model, rng)
             network = _network(sources, counted, lookups, seed)
-            generated = _gap_rows(sources, network, terms, counted, model, rng)
+            generated = _gap_rows(sources, network, lookups, counted, model, rng)
             weights, generated = _completed_weights(estimator, generated, by_class)
         audit = None if sources.audit is None else sources.audit.rows
         return cls(source, sources.hot_deck, weights, audit, terms, network, generated, imputer)
@@ -128,10 +128,11 @@ class CorrectedTable:
         frame = _with_all_columns(layout, rows.frame)[list(layout.known)].reset_index(drop=True)
         for name in source.whole_numbers:
             frame[name] = frame[name].round().astype("Int64")
-        labels = layout.target.decode(rows.labels, np.random.default_rng(0))
-        frame[layout.target.name] = (
-            labels.astype("string") if labels.dtype == "category" else labels
-        )
+        if not layout.is_amount:
+            labels = layout.target.decode(rows.labels, np.random.default_rng(0))
+            frame[layout.target.name] = (
+                labels.astype("string") if labels.dtype == "category" else labels
+            )
         frame[source.free_name("weight")] = rows.weights
         frame[source.free_name("source")] = pd.Series(origin, frame.index, dtype="string")
         return frame
@@ -186,19 +187,20 @@ def _completed_weights(
 def _gap_rows(
     sources: Sources,
     network: Network,
-    terms: SelectionModel,
+    lookups: tuple[Lookup, ...],
     counted: Sample,
     model: Model,
     rng: np.random.Generator,
 ) -> Sample:
     """The network's rows, kept as often as real rows cannot stand for them, with their shares."""
     layout, n_drawn = sources.layout, min(sources.biased.n_labelled, _DRAWN)
+    terms = SelectionModel.of_lookups(lookups, layout.target)
     frame = layout.frame(network.generate(n_drawn, seed=int(rng.integers(2**31))))
-    by_class = (frame.assign(**{layout.target.name: level}) for level in layout.target.levels)
-    most = np.max([terms.beyond_overlap(each, LARGEST_WEIGHT) for each in by_class], axis=0)
+    log_weights = summed(lookups, frame, layout.n_classes).max(axis=1)  # in the rarest class
+    most = (1 - LARGEST_WEIGHT * np.exp(-log_weights.clip(-30, 30))).clip(0)
     # The network says who is missing. Their labels come from the model, which knows more.
     uniforms = rng.random(n_drawn)
-    rows = with_drawn_labels(layout.target, frame[uniforms < most], model, rng)
+    rows = with_drawn_labels(layout, frame[uniforms < most], model, rng)
     rows = rows[uniforms[uniforms < most] < terms.beyond_overlap(rows.frame, LARGEST_WEIGHT)]
     share = len(rows) / n_drawn
     if sources.references:  # they measure the share better than a smoothed network does
@@ -210,7 +212,7 @@ def _gap_rows(
 
 def _network(sources: Sources, counted: Sample, lookups: Sequence[Lookup], seed: int) -> Network:
     layout, statements = sources.layout, sources.statements
-    if not statements.knowledge.mentioned:
+    if layout.is_amount or not statements.knowledge.mentioned:
         return count_network(layout, counted, lookups, seed)
     with without_notes(below=logging.ERROR):
         return statements.learn(layout, counted, sources.biased.name, list(layout.known), seed)
@@ -265,4 +267,4 @@ def _completed(rows: Sample, biased: BiasedTable, model: Model, rng: np.random.G
     )
     if rows.labelled:
         return replace(rows, frame=frame)
-    return with_drawn_labels(biased.layout.target, frame, model, rng).reweighted(rows.weights)
+    return with_drawn_labels(biased.layout, frame, model, rng).reweighted(rows.weights)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kgml.classifiers.amounts import AmountLearner
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.protocol import Classifier, Learner, Supplied
 from kgml.data.arrays import Ints
@@ -15,11 +16,13 @@ from kgml.sources.checks.overlap import Matcher
 from kgml.sources.references import FEWEST_ROWS, Reference
 from kgml.sources.sample import Sample
 from kgml.stats.design import cluster_codes
+from kgml.weighting.selection_model import SelectionModel
 
 logger = logging.getLogger(__name__)
 
 CALIBRATION_ROWS = 5000  # a longer reference has enough rows beyond these to train on
 _FEWEST_TO_TRAIN_ON = 1000
+_MOST_WEIGHT = 20.0  # of a biased row beside a reference's, which has the rarer kinds itself
 # The most of the biased rows that training can spare for being in the reference, or in its groups.
 _MOST_TWINS = 0.15
 _MOST_COMPANIONS = 0.5
@@ -105,15 +108,20 @@ class Trainer:
         """On the biased rows with log s as an offset, and on the reference's surplus without."""
         assert holdout.surplus is not None
         surplus, weights = holdout.surplus.frame.reset_index(drop=True), holdout.surplus.weights
+        biased = replace(self._source(holdout), share=self.biased.n_labelled)
         sources = {
-            "biased": replace(
-                self._source(holdout),
-                share=self.biased.n_labelled,
-                offset=lambda frame: -selection.log_weights(frame),
-            ),
+            "biased": self._undoing(selection, biased),
             "reference": Source(surplus, len(surplus), weight=lambda frame: weights[frame.index]),
         }
         return self._train(sources, self.biased.layout.predictors)
+
+    def _undoing(self, selection: Selection, source: Source) -> Source:
+        """A regression takes no offset, so an amount's rows are weighted by 1 / s."""
+        layout, own = self.biased.layout, source.weight
+        if not layout.is_amount:
+            return replace(source, offset=lambda frame: -selection.log_weights(frame))
+        factors = SelectionModel.of_lookups(selection.lookups(), layout.target).capped(_MOST_WEIGHT)
+        return replace(source, weight=lambda frame: factors(frame) * (own(frame) if own else 1))
 
     def _source(self, holdout: Holdout | None) -> Source:
         withheld = self.withheld(holdout)
@@ -135,4 +143,7 @@ class Trainer:
             categorical=tuple(name for name in roles.categorical if name in spoken_for),
             numeric=tuple(name for name in roles.numeric if name in spoken_for),
         )
-        return self.learner.fit(sources, roles, self.biased.layout.target.levels, self.seed)
+        layout = self.biased.layout
+        if layout.is_amount:
+            return AmountLearner(self.learner, layout.grid).fit(sources, roles, (), self.seed)
+        return self.learner.fit(sources, roles, layout.target.states, self.seed)

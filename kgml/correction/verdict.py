@@ -8,9 +8,17 @@ from typing import Literal
 import numpy as np
 
 from kgml.data.arrays import Bools, Floats
+from kgml.data.grid import Grid
 from kgml.data.subgroups import subgroups
 from kgml.sources.sample import Sample
-from kgml.stats.comparison import TOO_SMALL, Word, class_losses, gain_in_log_loss, word_for
+from kgml.stats.comparison import (
+    TOO_SMALL,
+    Word,
+    class_losses,
+    gain_in_log_loss,
+    word_for,
+)
+from kgml.stats.distributions import Distributions
 from kgml.stats.intervals import Interval
 from kgml.stats.softmax import of_own_class
 
@@ -27,6 +35,16 @@ class HeldOut:
     probabilities: Mapping[str, Floats]
     source: str
     cross_fitted: bool = False
+    grid: Grid | None = None  # an amount's cells, which are then the classes
+
+    @property
+    def amounts(self) -> Floats:
+        assert self.grid is not None
+        return self.grid.column.numbers(self.rows.frame[self.grid.column.name])
+
+    def distributions(self, method: str) -> Distributions:
+        assert self.grid is not None
+        return Distributions(self.grid, self.probabilities[method])
 
 
 @dataclass(frozen=True)
@@ -38,14 +56,35 @@ class Score:
     accuracy: float
     gain: Interval
 
+    @property
+    def yardstick(self) -> float:
+        """What a gain is large or small beside."""
+        return self.log_loss
+
+
+@dataclass(frozen=True)
+class AmountScore:
+    """The same for an amount. Its log loss is of the cell that each row's amount is in."""
+
+    name: str
+    log_loss: float
+    rmse: float
+    crps: float
+    gain: Interval
+
+    @property
+    def yardstick(self) -> float:
+        """The log loss itself depends on the cells' widths. A gain of 0.01 is 1% more density."""
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Subgroup:
     column: str
     level: str
     rows: int
-    uncorrected: Score
-    corrected: Score
+    uncorrected: Score | AmountScore
+    corrected: Score | AmountScore
 
 
 @dataclass(frozen=True)
@@ -57,13 +96,23 @@ class Movement:
 
 
 @dataclass(frozen=True)
+class AmountMovement:
+    """The same for an amount, in its units."""
+
+    distance: float  # the mean absolute change in a row's prediction
+    change: float  # the mean change
+
+
+@dataclass(frozen=True)
 class Verdict:
     """For `helped` or `hurt`, the gain in log loss must matter, and its interval exclude 0."""
 
     word: Word | Literal["unmeasured"]
-    moved: Movement
+    moved: Movement | AmountMovement
     rows: int = 0
-    scores: tuple[Score, ...] = ()  # corrected, uncorrected, then the simple alternatives
+    scores: tuple[
+        Score | AmountScore, ...
+    ] = ()  # corrected, uncorrected, then the simple alternatives
     subgroups: tuple[Subgroup, ...] = ()
     in_doubt: bool = False
     detectable_gain: float | None = None  # when unclear: in log loss
@@ -71,7 +120,12 @@ class Verdict:
     more_labels: int | None = None  # when unclear: about so many would settle that
 
 
-def movement(before: Floats, after: Floats, weights: Floats) -> Movement:
+def movement(
+    before: Floats, after: Floats, weights: Floats, grid: Grid | None = None
+) -> Movement | AmountMovement:
+    if grid is not None:
+        changes = (after - before) @ grid.means
+        return AmountMovement(*np.average([np.abs(changes), changes], 1, weights).tolist())
     moved = np.abs(after - before).sum(axis=1) / 2
     flipped = after.argmax(axis=1) != before.argmax(axis=1)
     return Movement(
@@ -80,7 +134,9 @@ def movement(before: Floats, after: Floats, weights: Floats) -> Movement:
     )
 
 
-def judge(held_out: HeldOut, by: Sequence[str], moved: Movement, in_doubt: bool = False) -> Verdict:
+def judge(
+    held_out: HeldOut, by: Sequence[str], moved: Movement | AmountMovement, in_doubt: bool = False
+) -> Verdict:
     """`by` names the columns whose subgroups get figures of their own.
 
     The gain is the weighted mean of log p_corrected(y) - log p_uncorrected(y) over the rows, which
@@ -89,13 +145,13 @@ def judge(held_out: HeldOut, by: Sequence[str], moved: Movement, in_doubt: bool 
     """
     rows, scores = held_out.rows, tuple(_score(held_out, name) for name in held_out.probabilities)
     gain, groups = scores[0].gain, tuple(g for name in by for g in _subgroups(held_out, name))
-    verdict = Verdict(word_for(gain, scores[1].log_loss), moved, len(rows), scores, groups)
+    verdict = Verdict(word_for(gain, scores[1].yardstick), moved, len(rows), scores, groups)
     if in_doubt:
         return replace(verdict, word="unclear", in_doubt=True)
     if verdict.word != "unclear":
         return verdict
     detectable = _ERRORS_TO_DETECT * gain.error
-    wanted = max(abs(gain.value), TOO_SMALL * scores[1].log_loss)
+    wanted = max(abs(gain.value), TOO_SMALL * scores[1].yardstick)
     more = _rounded(len(rows) * ((detectable / wanted) ** 2 - 1))
     return replace(verdict, detectable_gain=detectable, open_gain=wanted, more_labels=more)
 
@@ -104,15 +160,23 @@ def _rounded(count: float) -> int:
     return int(round(count, 1 - int(math.log10(count)))) if count >= 1 else 0
 
 
-def _score(held_out: HeldOut, name: str, inside: Bools | slice = slice(None)) -> Score:
+def _score(
+    held_out: HeldOut, name: str, inside: Bools | slice = slice(None)
+) -> Score | AmountScore:
     rows = held_out.rows[np.arange(len(held_out.rows))[inside]]
     before, probabilities = (held_out.probabilities[each][inside] for each in (UNCORRECTED, name))
     design = rows.design
     loss = design.shares @ of_own_class(class_losses(probabilities), rows.labels)
-    right = design.shares @ (probabilities.argmax(axis=1) == rows.labels)
     gain = gain_in_log_loss(
         before, probabilities, rows.labels, design, cross_fitted=held_out.cross_fitted
     )
+    if held_out.grid is not None:
+        amounts, found = held_out.amounts[inside], held_out.distributions(name)[inside]
+        rmse = math.sqrt(design.shares @ (found.mean - amounts) ** 2)
+        return AmountScore(
+            name, float(loss), rmse, float(design.shares @ found.crps(amounts)), gain
+        )
+    right = design.shares @ (probabilities.argmax(axis=1) == rows.labels)
     return Score(name, float(loss), float(right), gain)
 
 

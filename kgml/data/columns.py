@@ -258,6 +258,14 @@ class Numeric:
 Column: TypeAlias = Categorical | Numeric
 
 
+def class_places(own: Column, target: Column) -> Ints:
+    """For each state of `own`, the one of `target` that it lies in. A bin goes by its start."""
+    if isinstance(own, Categorical):
+        return target.encode(pd.Series(own.states))
+    below = [np.nextafter(cut, -np.inf) for cut in own.cuts[:1]]
+    return target.encode(pd.Series([min([*own.values[:1], *below], default=0.0), *own.cuts]))
+
+
 def _as_printed(singles: Floats) -> Floats:
     """The float32 0.1 is 0.100000001 as a double, and would not share a bin with a file's 0.1."""
     with np.errstate(all="ignore"):

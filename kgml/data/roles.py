@@ -20,6 +20,7 @@ from kgml.errors import KgmlError
 log = logging.getLogger(__name__)
 
 _ROWS_TO_JUDGE = 20_000
+_MOST_CODES = 20  # a target with more different numbers than this is taken for an amount
 _LARGEST_WEIGHT = 1e30  # single precision holds little more
 _LISTS = ("not_predictors", "ignore", "keep", "categorical", "numeric")
 
@@ -57,6 +58,18 @@ class Roles:
             object.__setattr__(self, role, (names,) if isinstance(names, str) else tuple(names))
 
     @property
+    def is_amount(self) -> bool:
+        """Whether the target is named as a number. `with_kind_of_target` names it so by a rule."""
+        return self.target in self.numeric
+
+    @property
+    def of_classes(self) -> "Roles":
+        """With the target's numbers taken as codes, unless it is named as a number."""
+        if self.target in (*self.numeric, *self.categorical):
+            return self
+        return replace(self, categorical=(*self.categorical, self.target))
+
+    @property
     def insisted(self) -> set[str]:
         """The columns that are used whatever they look like."""
         return {*self.keep, *self.categorical, *self.numeric}
@@ -90,10 +103,35 @@ def as_roles(target: str | Roles) -> Roles:
     return target if isinstance(target, Roles) else Roles(str(target))
 
 
+def with_kind_of_target(table: Table, roles: Roles) -> Roles:
+    """With the target among the `numeric` columns if it is an amount: the rule of every command.
+
+    It is one if it holds over 20 different numbers, unless `roles` say otherwise.
+    """
+    target = table.column(roles.target)
+    others = tuple(name for name in roles.numeric if table.find(name) != target)
+    as_amount = replace(roles, numeric=(*others, roles.target))
+    if others != roles.numeric:
+        return as_amount
+    if target in map(table.find, roles.categorical):
+        return roles
+    distinct: set[object] = set()
+    for chunk in table.chunks():
+        if chunk[target].dtype.kind not in "iuf" and target not in table.mostly_numbers():
+            break
+        distinct.update(chunk[target].dropna().unique()[: _MOST_CODES + 1].tolist())
+        if len(distinct) > _MOST_CODES:
+            return as_amount
+    return roles
+
+
 def open_labelled(
-    source: TableLike, roles: Roles, options: ReadOptions | None = None
+    source: TableLike, roles: Roles, options: ReadOptions | None = None, *, amounts: bool = False
 ) -> tuple[Table, Roles]:
-    """Open a table with a target, and give `roles` back in the table's own spelling."""
+    """Open a table with a target, and give `roles` back in the table's own spelling.
+
+    Only a caller that takes `amounts` lets the target be named as numeric.
+    """
     table = open_table(source, options)
     roles = replace(
         roles,
@@ -103,8 +141,8 @@ def open_labelled(
         strata=None if roles.strata is None else table.column(roles.strata),
         **{role: tuple(map(table.column, getattr(roles, role))) for role in _LISTS},
     )
-    _check_clashes(roles)
-    text = {roles.target, *roles.categorical}
+    _check_clashes(roles, amounts)
+    text = {*roles.categorical} if roles.is_amount else {roles.target, *roles.categorical}
     numbers = set(table.mostly_numbers()) - text - {*roles.ignore, roles.group, roles.strata}
     numbers = {name for name in numbers if not KEY_NAME.search(name)}
     numbers |= {*roles.numeric, *filter(None, [roles.weight])}
@@ -152,7 +190,7 @@ def check_strata(table: Table, roles: Roles) -> None:
         refuse_blanks(labelled[roles.strata], used, "--strata", table.name)
 
 
-def _check_clashes(roles: Roles) -> None:
+def _check_clashes(roles: Roles, amounts: bool) -> None:
     named = {role: set(getattr(roles, role)) for role in _LISTS}
     named |= {
         role: {getattr(roles, role)} - {None} for role in ("target", "weight", "group", "strata")
@@ -166,6 +204,8 @@ def _check_clashes(roles: Roles) -> None:
         {"strata", "keep", "categorical", "not_predictors"},
         {"weight", "numeric"},
     ]
+    if amounts:
+        compatible.append({"target", "numeric"})
     for one, other in combinations(named, 2):
         both = named[one] & named[other]
         if both and not any({one, other} <= allowed for allowed in compatible):

@@ -60,6 +60,15 @@ class Schema:
     def classes(self) -> tuple[str, ...]:
         return self.target_column.states
 
+    @property
+    def is_amount(self) -> bool:
+        return isinstance(self.target_column, Numeric)
+
+    @property
+    def n_logits(self) -> int:
+        """That a learner's classifier gives: one for each class, or two for an amount."""
+        return 2 if self.is_amount else len(self.classes)
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
@@ -121,13 +130,20 @@ def column_from_json(saved: Mapping[str, Any]) -> Column:
 
 
 def fit_schema(
-    frame: pd.DataFrame, target: str | None, kinds: Mapping[str, Kind], least_rows: int = 1
+    frame: pd.DataFrame,
+    target: str | Numeric | None,
+    kinds: Mapping[str, Kind],
+    least_rows: int = 1,
 ) -> Schema:
-    """Fit the target and the columns in `kinds`. A row without a label adds no class."""
+    """Fit the columns in `kinds`, and the `target` unless it is an amount with its bins.
+
+    A row without a label adds no class.
+    """
     fitted: dict[str, Column] = {}
     labels = None
     if target is not None:
-        fitted[target] = fit_target(target, frame[target])
+        column = target if isinstance(target, Numeric) else fit_target(target, frame[target])
+        target, fitted[column.name] = column.name, column
         labels = fitted[target].encode(frame[target])
 
     def fit(values: pd.Series) -> Column:
@@ -160,6 +176,21 @@ def fit_target(name: str, values: pd.Series) -> Categorical:
                 f"{fix}, or name another column with --target."
             )
     return column
+
+
+def fit_amount(name: str, values: pd.Series) -> Numeric:
+    """A target that is an amount, in a few bins. A row without a value adds no state."""
+    return replace(fit_numeric(name, values), missing=False)
+
+
+def refuse_infinity(amounts: pd.Series, table: str) -> None:
+    """The index of the `amounts` is each row's position in the `table` of this name."""
+    infinite = amounts.index[np.isinf(amounts.to_numpy(float, na_value=np.nan))]
+    if len(infinite):
+        raise KgmlError(
+            f"{amounts.name!r} in {table} holds an infinity in row {infinite[0] + 1:,}, so it has "
+            "no mean. Correct that cell or leave it empty."
+        )
 
 
 def has_label(labels: pd.Series) -> Bools:
@@ -268,7 +299,7 @@ def fit_numeric(
         values=tuple(points.tolist()),
         shares=tuple((mass / max(len(ordered), 1)).tolist()),
         smooth=smooth,
-        decimals=_decimals(distinct),
+        decimals=decimals_of(distinct),
         missing=bool(np.isnan(numbers).any()),
     )
 
@@ -280,7 +311,8 @@ def _bin_quantiles(ordered: Floats, cuts: tuple[float, ...]) -> tuple[Floats, Fl
     return points, np.repeat([len(part) / len(grid) for part in bins], len(grid))
 
 
-def _decimals(numbers: Floats) -> int | None:
+def decimals_of(numbers: Floats) -> int | None:
+    """The places that all the numbers are recorded to; None for over six."""
     if np.abs(numbers).max(initial=0) >= 2**62:
         return None
     return next((d for d in range(7) if np.array_equal(numbers.round(d), numbers)), None)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from functools import cached_property
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from kgml.data.columns import Categorical, Column, Numeric
 RowFunction: TypeAlias = Callable[[pd.DataFrame, Floats], Floats]
 
 LOGISTIC_SD = np.pi / np.sqrt(3)  # of the logistic variable behind a class
+CONTRAST = np.array([-0.5, 0.5])  # two logits that differ by 1
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,11 @@ class Amount:
     labels: ClassVar[tuple[str | None, ...]] = (None,)
     order: ClassVar[tuple[int, ...]] = (0,)
 
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        assert isinstance(column, Numeric)
+        return cls(column)
+
     @property
     def name(self) -> str:
         return self.column.name
@@ -100,6 +107,47 @@ class Amount:
 
     def shifted(self, predictions: Floats, shifts: Floats | float) -> Floats:
         return np.asarray(predictions + shifts)
+
+    # A learner fits the standardised amount, as the difference between two logits.
+
+    @cached_property
+    def mean(self) -> float:
+        """Of the numbers that the column was fitted to."""
+        return float(np.average(self.column.values, weights=self.column.shares))
+
+    @cached_property
+    def sd(self) -> float:
+        squares = (np.array(self.column.values) - self.mean) ** 2
+        return float(np.sqrt(np.average(squares, weights=self.column.shares))) or 1.0
+
+    @property
+    def bin_shares(self) -> Floats:
+        bins = self.column.bin(np.array(self.column.values))
+        return np.bincount(bins, self.column.shares, len(self.column.cuts) + 1) / sum(
+            self.column.shares
+        )
+
+    @property
+    def bin_means(self) -> Floats:
+        """(bins,). A bin without numbers takes its nearest cut."""
+        column, size = self.column, len(self.column.cuts) + 1
+        bins = column.bin(np.array(column.values))
+        counts = np.add(column.shares, 1e-15)  # a cell that no row was in still has its value
+        shares = np.bincount(bins, counts, size)
+        totals = np.bincount(bins, counts * column.values, size)
+        edges = np.array([*column.cuts[:1], *column.cuts] or [self.mean])
+        return np.asarray(np.divide(totals, shares, out=edges, where=shares > 0))
+
+    def standardised(self, amounts: Floats) -> Floats:
+        return np.asarray((amounts - self.mean) / self.sd)
+
+    def to_logits(self, amounts: Floats) -> Floats:
+        """(rows, 2)"""
+        return np.outer(self.standardised(amounts), CONTRAST)
+
+    def from_logits(self, logits: Floats) -> Floats:
+        """(rows,)"""
+        return np.asarray(self.mean + self.sd * (logits[:, 1] - logits[:, 0]))
 
 
 Target: TypeAlias = Classes | Amount

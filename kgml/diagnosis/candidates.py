@@ -28,14 +28,14 @@ class Candidate:
 class Candidates:
     """Terms over `columns`, whose `codes` (rows, columns) are those of the pooled rows."""
 
-    def __init__(self, columns: Sequence[Column], codes: Ints, n_classes: int, outcome: Outcome):
+    def __init__(self, columns: Sequence[Column], codes: Ints, classes: Column, outcome: Outcome):
         from scipy import sparse
 
         self._outcome = outcome
         self._codes = {column.name: codes[:, i] for i, column in enumerate(columns)}
-        each = np.eye(n_classes, dtype=bool)
-        sets = [] if outcome == "never" else [each, ~each] if n_classes > 2 else [each]
-        self._class_sets = np.concatenate([np.ones((1, n_classes), dtype=bool), *sets])
+        self._class_sets = np.ones((1, classes.n_states), dtype=bool)
+        if outcome != "never":
+            self._class_sets = np.concatenate([self._class_sets, _class_sets(classes)])
 
         # The last "column" has one state that every row is in, and yields the totals.
         sizes = np.array([column.n_states + 1 for column in columns] + [1])
@@ -145,6 +145,15 @@ class Candidates:
         too_rare = (seen > expected)[:-1].reshape(-1, 2)
         first = np.where(self._many_levels[::2], biased[:, 1] > 1e-6, too_rare[:, 0])
         return np.column_stack([first, ~first]).ravel()
+
+
+def _class_sets(classes: Column) -> Bools:
+    """(sets, classes): each class, and all but each. Of an amount's bands, those to one side."""
+    if isinstance(classes, Numeric):
+        below = np.tri(classes.n_states - 1, classes.n_states, dtype=bool)
+        return np.concatenate([below, ~below])
+    each = np.eye(classes.n_states, dtype=bool)
+    return np.concatenate([each, ~each]) if classes.n_states > 2 else each
 
 
 def _log_ratio(seen: Floats, expected: Floats) -> Floats:

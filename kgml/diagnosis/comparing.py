@@ -1,13 +1,14 @@
 """Compare the biased rows with one piece of knowledge, after undoing what was found before."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from kgml.census.marginal import Marginal
-from kgml.data.arrays import Bools
-from kgml.data.columns import Categorical, Column
+from kgml.data.arrays import Bools, Ints
+from kgml.data.columns import Column, Numeric, class_places
 from kgml.diagnosis.selection import EncodedSample, find_selection
 from kgml.diagnosis.terms import Selection
 from kgml.diagnosis.unlabelled import against_unlabelled
@@ -20,7 +21,9 @@ from kgml.stats.softmax import of_own_class
 class Comparer:
     biased: Sample
     columns: tuple[Column, ...]
-    target: Categorical
+    target: Column  # with a model's classes
+    bands: Column  # the same; or for an amount, the runs of its cells that a term may name
+    halves: Column  # the same; or a very few runs, which is all that rows without labels can show
     selected_on: tuple[str, ...]  # the columns that decided who got in, if an expert named them
     false_alarms: float  # the chance of any term from one source, were the rows unbiased
 
@@ -31,8 +34,9 @@ class Comparer:
             return Selection(n_classes)
         columns = [column for column in self.columns if column.name in rows.frame.columns]
         samples = earlier.undone_in(self.biased), rows[outside]
-        encoded = [EncodedSample.of(each, columns, each.one_hot(n_classes)) for each in samples]
-        return find_selection(columns, *encoded, false_alarms=self.false_alarms)
+        encoded = [self._encoded(each, columns, self.bands) for each in samples]
+        found = find_selection(columns, self.bands, *encoded, false_alarms=self.false_alarms)
+        return found.over(self._places(self.bands))
 
     def against_unlabelled(
         self, earlier: Selection, rows: Sample, rng: np.random.Generator, *, on_outcome: bool
@@ -41,20 +45,25 @@ class Comparer:
         if not outside.any():
             return Selection(self.target.n_states)
         columns = [column for column in self.columns if column.name in rows.frame.columns]
-        return against_unlabelled(
+        biased, places = earlier.undone_in(self.biased), self._places(self.halves)
+        found = against_unlabelled(
             [c for c in columns if not self.selected_on or c.name in self.selected_on],
             columns,
-            earlier.undone_in(self.biased),
+            replace(biased, labels=places[biased.labels]),
             rows[outside],
-            self.target.n_states,
+            self.halves,
             rng,
             on_outcome=on_outcome,
             false_alarms=self.false_alarms,
         )
+        return found.over(places)
 
     def against_table(self, earlier: Selection, table: Marginal) -> Selection:
         n_classes, has_target = self.target.n_states, self.target.name in table.names
-        columns = features_of(table, self.target).columns
+        columns, bands = features_of(table, self.target).columns, self.halves
+        if has_target:
+            bands = table.columns[-1]
+        places = self._places(bands)
         biased = earlier.undone_in(self.biased)
         biased = biased[table.covered.ravel()[table.cells_of(biased.frame)]]
         if not has_target:
@@ -69,17 +78,29 @@ class Comparer:
             column.name: column.decode(codes[:, i], rng) for i, column in enumerate(columns)
         }
         inside = _known_absent(earlier, pd.DataFrame(examples, index=range(len(cells))))
-        outside = ~(of_own_class(inside, labels) if has_target else inside.all(axis=1))
+        outside = ~(inside | has_target & (places != labels[:, None])).all(axis=1)
         if not outside.any() or not len(biased):
             return Selection(n_classes)
         counts = table.shares[tuple(cells.T)] * table_size(table)
-        return find_selection(
+        found = find_selection(
             columns,
-            EncodedSample.of(biased, columns, biased.one_hot(n_classes)),
-            EncodedSample(codes[outside], np.eye(n_classes)[labels[outside]], counts[outside]),
+            bands,
+            self._encoded(biased, columns, bands),
+            EncodedSample(codes[outside], np.eye(bands.n_states)[labels[outside]], counts[outside]),
             outcome="anywhere" if has_target else "never",
             false_alarms=self.false_alarms,
         )
+        return found.over(places)
+
+    def _places(self, bands: Column) -> Ints:
+        """(classes,): the band that each is in."""
+        if isinstance(bands, Numeric):
+            return class_places(self.target, bands)
+        return np.arange(self.target.n_states)
+
+    def _encoded(self, rows: Sample, columns: Sequence[Column], bands: Column) -> EncodedSample:
+        own = self._places(bands)[rows.labels]
+        return EncodedSample.of(rows, columns, np.eye(bands.n_states)[own])
 
 
 def _known_absent(earlier: Selection, frame: pd.DataFrame) -> Bools:

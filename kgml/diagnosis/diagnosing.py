@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgml.census.marginal import Marginal
-from kgml.data.columns import Categorical
+from kgml.data.columns import Column
 from kgml.diagnosis.comparing import Comparer
 from kgml.diagnosis.findings import AbsentGroup, Finding, absent_groups
 from kgml.diagnosis.questions import Question, questions_for
@@ -17,6 +17,10 @@ from kgml.sources.published import table_size
 from kgml.sources.references import Reference
 from kgml.sources.shifts import Shift, column_shifts
 from kgml.sources.sources import Sources
+
+# The quantiles of an amount at which a term may begin or end: with labels, and without.
+_THRESHOLDS = np.array([0.005, 0.01, *np.arange(1, 50) / 50, 0.99, 0.995])
+_THIRDS = np.array([1, 2]) / 3
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,13 @@ class Known:
 
 def comparer_for(sources: Sources) -> Comparer:
     n_sources = max(len(sources.tables) + len(sources.samples), 1)
+    layout = sources.layout
     return Comparer(
         sources.comparable,
         sources.columns,
-        sources.layout.target,
+        layout.target,
+        layout.target if layout.grid is None else layout.grid.coarser(_THRESHOLDS),
+        layout.target if layout.grid is None else layout.grid.coarser(_THIRDS),
         sources.statements.knowledge.selection,
         FALSE_ALARMS / n_sources,
     )
@@ -53,10 +60,15 @@ def ask(sources: Sources) -> tuple[Question, ...]:
 
 
 def shifts_of(sources: Sources, shares: Sequence[Figure]) -> tuple[tuple[Shift, ...], Shift | None]:
-    """Each column's shift, largest first, and the classes' shift to the estimated `shares`."""
+    """Each column's shift, largest first, and the classes' shift to the estimated `shares`.
+
+    For an amount it is that of its bands, where a source has them.
+    """
     target = sources.layout.target
     shifts = {shift.name: shift for shift in _column_shifts(sources, coarse=True)}
     seen = shifts.pop(target.name, None)
+    if sources.layout.is_amount:
+        return tuple(shifts.values()), seen
     return tuple(shifts.values()), _class_shift(shares, seen, target) if shares else None
 
 
@@ -70,7 +82,7 @@ def absent_from(sources: Sources, findings: Sequence[Finding]) -> tuple[AbsentGr
 
 def _column_shifts(sources: Sources, *, coarse: bool) -> Sequence[Shift]:
     others: list[Marginal | Reference] = [*sources.tables, *sources.samples]
-    target = sources.layout.target
+    target = sources.layout.coarse_target
     return column_shifts(sources.comparable, sources.columns, target, others, coarse=coarse)
 
 
@@ -86,7 +98,7 @@ def knowledge_in(sources: Sources) -> Iterator[Known]:
         yield Known(knowledge.name, "expert's facts", len(knowledge.facts))
 
 
-def _class_shift(shares: Sequence[Figure], seen: Shift | None, target: Categorical) -> Shift:
+def _class_shift(shares: Sequence[Figure], seen: Shift | None, target: Column) -> Shift:
     """`seen` is the shift that one source with labels shows, if there is such a source."""
     biased, population = zip(*((figure.biased, figure.value) for figure in shares), strict=True)
     if seen is not None:

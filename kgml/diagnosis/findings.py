@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgml.data.columns import OTHER_STATE, Categorical
+from kgml.data.columns import OTHER_STATE, Categorical, Column
+from kgml.data.conditions import Condition
 from kgml.diagnosis.plainest import plainest
 from kgml.diagnosis.stages import Stage
 from kgml.diagnosis.terms import Term
@@ -42,12 +43,24 @@ class AbsentGroup:
     share: float  # of the population
 
 
-def findings_of(stages: Sequence[Stage], target: Categorical) -> tuple[Finding, ...]:
-    found = plainest([(stage.source.name, stage.selection.terms) for stage in stages])
-    return tuple(_finding(term, source, target) for term, source in found)
+def findings_of(stages: Sequence[Stage], target: Column) -> tuple[Finding, ...]:
+    fits = [(s.source.name, [_with_range(t, target) for t in s.selection.terms]) for s in stages]
+    return tuple(_finding(term, source, target) for term, source in plainest(fits))
 
 
-def _finding(term: Term, source: str, target: Categorical) -> Finding:
+def _with_range(term: Term, target: Column) -> Term:
+    """An amount's classes as one more condition, so that they are told as a range of numbers."""
+    if isinstance(target, Categorical) or not term.on_outcome or term.by_class is None:
+        return term
+    return replace(
+        term,
+        conditions=(*term.conditions, Condition.of(target, term.classes)),
+        classes=np.ones_like(term.classes),
+        by_state={**term.by_state, target.name: np.append(term.by_class, 0)},
+    )
+
+
+def _finding(term: Term, source: str, target: Column) -> Finding:
     parts = [condition.text for condition in term.conditions]
     columns = sorted(term.names)
     if term.on_outcome:
@@ -70,7 +83,7 @@ def _finding(term: Term, source: str, target: Categorical) -> Finding:
 
 
 def absent_groups(
-    findings: Sequence[Finding], shifts: Sequence[Shift], biased: Sample, target: Categorical
+    findings: Sequence[Finding], shifts: Sequence[Shift], biased: Sample, target: Column
 ) -> tuple[AbsentGroup, ...]:
     """The absent terms, and every level or class that is too common to be missing by chance."""
     groups = {finding.group: finding.share for finding in findings if finding.absent}

@@ -10,9 +10,11 @@ import numpy as np
 from kgml.data.arrays import Floats
 from kgml.data.row_functions import Features
 from kgml.sources.sample import Sample
-from kgml.stats.boosting import boosted
+from kgml.stats.boosting import boosted, boosted_means
 from kgml.stats.comparison import gain_in_log_loss
+from kgml.stats.estimate import mean
 from kgml.stats.folds import cross_fitted
+from kgml.stats.intervals import t_interval
 from kgml.stats.penalised import Multinomial
 from kgml.stats.softmax import floored, log_normalised, of_own_class
 
@@ -40,3 +42,25 @@ def looks_fitted(log_probs: Floats, rows: Sample, features: Features) -> bool:
     calibrated = log_normalised(best.logits(scores, constant))
     gain = gain_in_log_loss(np.exp(honest), np.exp(calibrated), rows.labels, rows.design)
     return gain.low > _AHEAD * -float(rows.design.shares @ of_own_class(honest, rows.labels))
+
+
+def means_look_fitted(means: Floats, amounts: Floats, rows: Sample, features: Features) -> bool:
+    """The same for an amount's predictions, by their squared errors.
+
+    Honest errors are unrelated to anything that was known. A fitted model has taken up a part of
+    each row's own noise, so its errors lie on the side to which it left the trees' prediction.
+    """
+    if not features.columns:
+        return False
+    inputs, shares = features(rows.frame), rows.design.shares
+    honest = cross_fitted(
+        rows.folds(3, np.random.default_rng(0)),
+        lambda held: boosted_means(inputs[~held], amounts[~held], rows.weights[~held])(
+            inputs[held]
+        ),
+    )
+    errors, theirs, moves = amounts - means, amounts - honest, means - honest
+    is_timid = shares @ (theirs * moves) >= _TIMID * shares @ moves**2
+    flawless = shares @ errors**2 < _FLOOR * shares @ theirs**2
+    gain = t_interval(mean(rows.design, theirs**2 - errors**2))
+    return bool((is_timid or flawless) and gain.low > _AHEAD * shares @ theirs**2)

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Bools
-from kgml.data.columns import Categorical, Column, Numeric, spelling
+from kgml.data.arrays import Bools, Floats
+from kgml.data.columns import Column, Numeric, spelling
 from kgml.facts.fact import Fact, Trend
 from kgml.sources.sample import Sample
 
@@ -22,7 +22,7 @@ class Question:
     """For a group's `size`, the `rate` of the class in it, or a `direction` with its column."""
 
     kind: Literal["size", "rate", "direction"]
-    level: str  # the class
+    level: str | None  # the class; None for an amount, whose rate is its mean
     column: str | None = None
     label: str = ""  # the group, as a spec writes it
     value: float | None = (
@@ -43,19 +43,22 @@ def questions_for(
     biased: Sample,
     population: Sample | None,
     columns: Sequence[Column],
-    target: Categorical,
+    target: Column,
     answered: Collection[Fact | Trend],
 ) -> tuple[Question, ...]:
-    """About the rarest class. Rows of the `population` have settled the groups' sizes."""
-    shares = biased.class_shares(target.n_states)
-    code = int(np.where(shares > 0, shares, 2).argmin())
-    level, event = target.states[code], biased.labels == code
+    """About the rarest class, or a mean. Rows of the `population` settle the groups' sizes."""
+    if isinstance(target, Numeric):
+        level, event = None, target.numbers(biased.frame[target.name])
+    else:
+        shares = biased.class_shares(target.n_states)
+        code = int(np.where(shares > 0, shares, 2).argmin())
+        level, event = target.states[code], 1.0 * (biased.labels == code)
     best = (
         max(_groups(column, biased, population, event), key=lambda g: g.stake, default=None)
         for column in columns
     )
     groups = sorted(filter(None, best), key=lambda group: -group.stake)
-    found = [Question("rate", level, value=float(shares[code]))]
+    found = [Question("rate", level, value=float(biased.design.shares @ event))]
     for group in groups[:_GROUPS]:
         if not population:
             found.append(Question("size", level, group.column, group.label, group.size))
@@ -69,16 +72,17 @@ def questions_for(
 
 
 def _groups(
-    column: Column, biased: Sample, population: Sample | None, event: Bools
+    column: Column, biased: Sample, population: Sample | None, event: Floats
 ) -> Iterator[_Group]:
     """A group's stake is the divergence that its rate makes, and the more the thinner it is."""
     known = biased if population is None or column.name not in population.frame else population
     own, theirs = biased.frame[column.name], known.frame[column.name]
     overall, shares = float(biased.design.shares @ event), biased.design.shares
+    variance = float(shares @ (event - overall) ** 2)
     for label, inside in _labels(column, own, theirs).items():
         size, wanted = float(shares @ inside[0]), float(known.design.shares @ inside[1])
-        rate = float(shares @ (inside[0] & event)) / size if size else None
-        stake = wanted * (rate - overall) ** 2 / (overall * (1 - overall) + 1e-9) if rate else 0.0
+        rate = float(shares @ (inside[0] * event)) / size if size else None
+        stake = wanted * (rate - overall) ** 2 / (variance + 1e-9) if rate else 0.0
         # A column that never varies in the table is likely to be what kept the others out.
         constant = inside[0].all() and known is biased
         stake += max(wanted - size, 0) ** 2 / (wanted or 1) + constant
@@ -101,7 +105,7 @@ def _labels(column: Column, own: pd.Series, theirs: pd.Series) -> dict[str, list
     return found
 
 
-def _slope(biased: Sample, name: str, event: Bools) -> float:
+def _slope(biased: Sample, name: str, event: Floats) -> float:
     """0 unless the rate goes steadily one way."""
     fifths = np.ceil(5 * biased.frame[name].rank(pct=True).to_numpy())
     steps = np.diff(pd.Series(event).groupby(fifths).mean())

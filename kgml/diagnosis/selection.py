@@ -39,6 +39,7 @@ class EncodedSample:
 
 def find_selection(
     columns: Sequence[Column],
+    classes: Column,
     biased: EncodedSample,
     population: EncodedSample,
     *,
@@ -51,8 +52,9 @@ def find_selection(
     term that covers a row. It is fitted by logistic regression of which sample a row is from. The
     search is stepwise: a term stays if the fall in deviance, over its design effect, passes a
     chi-squared threshold with Bonferroni's correction for all the terms that were tried.
+    `classes` are those of the samples' probabilities.
     """
-    search = _Search(columns, biased, population, outcome, false_alarms)
+    search = _Search(columns, classes, biased, population, outcome, false_alarms)
     best = search.empty
     for _ in range(MAX_TERMS + MAX_TERMS // 2):
         longer = search.extended(best) if len(best.kept) < MAX_TERMS else None
@@ -74,6 +76,7 @@ class _Search:
     def __init__(
         self,
         columns: Sequence[Column],
+        classes: Column,
         biased: EncodedSample,
         population: EncodedSample,
         outcome: Outcome,
@@ -87,7 +90,7 @@ class _Search:
         )
         codes = np.concatenate([biased.codes, population.codes])
         n_classes = biased.probabilities.shape[1]
-        self.candidates = Candidates(columns, codes, n_classes, outcome)
+        self.candidates = Candidates(columns, codes, classes, outcome)
         constant = np.log([population.weights.sum() / biased.weights.sum()])
         all_rows = np.ones((len(codes), 1), dtype=bool)
         odds = Odds(self.pool, all_rows, np.ones((1, n_classes), dtype=bool), constant)
@@ -163,6 +166,7 @@ class _Search:
         absent = pool.biased @ (odds.design * (pool.probabilities @ odds.classes.T)) == 0
         loadings = _loadings(covariance)
         masses = pool.population[:, None] * odds.slopes / pool.population.sum()
+        shares = pool.population / pool.population.sum()
         terms = [
             replace(
                 kept.term,
@@ -173,6 +177,7 @@ class _Search:
                 hurdle=self._price(kept) ** 0.5,
                 loadings=loadings[k],
                 by_state=self.candidates.by_state(kept.term, masses[:, k]),
+                by_class=shares @ (odds.design[:, [k]] * odds.posterior) * kept.term.classes,
             )
             for k, kept in enumerate(fit.kept, start=1)
         ]

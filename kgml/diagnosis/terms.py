@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Array, Bools, Floats
+from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.data.conditions import Condition
 from kgml.data.row_functions import Lookup, summed
 from kgml.sources.sample import Sample
@@ -33,6 +33,7 @@ class Term:
     # the correlation of their effects, if one fit found both. `by_state` splits up `share`.
     loadings: Floats | None = None
     by_state: Mapping[str, Floats] = field(default_factory=dict)  # for each condition's column
+    by_class: Floats | None = None  # and so does this
 
     @property
     def names(self) -> set[str]:
@@ -85,6 +86,19 @@ class Selection:
             return rows
         own = of_own_class(self.log_weights(rows.frame), rows.labels)
         return rows.reweighted(np.exp(own.clip(*_LOG_WEIGHTS)))
+
+    def over(self, places: Ints) -> Self:
+        """For narrower classes, such as an amount's cells, with these `places` among its own."""
+        sizes = np.bincount(places)[places]
+        terms = (
+            replace(
+                term,
+                classes=term.classes[places],
+                by_class=None if term.by_class is None else term.by_class[places] / sizes,
+            )
+            for term in self.terms
+        )
+        return replace(self, n_classes=len(places), terms=tuple(terms))
 
     def without(self, names: Collection[str]) -> Self:
         return replace(self, terms=tuple(t for t in self.terms if t.names.isdisjoint(names)))

@@ -40,18 +40,19 @@ def against_unlabelled(
     columns: Sequence[Column],
     biased: Sample,
     population: Sample,
-    n_classes: int,
+    classes: Column,
     rng: np.random.Generator,
     *,
     on_outcome: bool,
     false_alarms: float,
 ) -> Selection:
     """Terms in those `searched` of the shared `columns`, and if `on_outcome` in the classes."""
+    n_classes = classes.n_states
     samples = biased.at_most(_BIASED_ROWS, rng), population.at_most(_POPULATION_ROWS, rng)
     encoded = [
         EncodedSample.of(rows, searched, np.eye(n_classes)[[0] * len(rows)]) for rows in samples
     ]
-    plain = find_selection(searched, *encoded, outcome="never", false_alarms=false_alarms)
+    plain = find_selection(searched, classes, *encoded, outcome="never", false_alarms=false_alarms)
     features = Features(feature_columns(columns))
     if not on_outcome or not features.columns or not plain.terms:
         return plain
@@ -60,7 +61,7 @@ def against_unlabelled(
     encoded = [
         EncodedSample.of(rows, searched, q) for rows, q in zip(samples, predictions, strict=True)
     ]
-    joint = find_selection(searched, *encoded, false_alarms=false_alarms)
+    joint = find_selection(searched, classes, *encoded, false_alarms=false_alarms)
     short = len(joint.terms) < MAX_TERMS and joint.on_outcome
     if not short or joint.strength - plain.strength < max(_LEAD, _LEAD_SHARE * plain.strength):
         return plain

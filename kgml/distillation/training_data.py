@@ -105,6 +105,7 @@ def open_teacher(
 ) -> tuple[Model, pd.DataFrame]:
     """The corrected model, and a sample of its table, with each row's weight and source."""
     if isinstance(source, CorrectionRun):
+        source.model.require_classes("Distilling")
         if source.rejected is not None:
             logger.warning(_REJECTED)
         return source.model, open_table(source.population.frame()).sample(_TABLE_ROWS, seed)
@@ -114,6 +115,7 @@ def open_teacher(
             f"{type(source).__name__}."
         )
     teacher = Model.load(source)
+    teacher.require_classes("Distilling")
     path = Path(source, _TABLE)
     if teacher.population is None or not path.is_file():
         raise KgmlError(

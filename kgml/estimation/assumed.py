@@ -1,7 +1,7 @@
 """A population that no unbiased labels measure: what is stated about it, and what stays open."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from kgml.estimation.population import Population
 from kgml.estimation.sensitivity import PlausibleShifts, shifted_means
 from kgml.facts.fact import Fact
 from kgml.sources.layout import Layout
-from kgml.sources.outside import OutsideOdds
+from kgml.sources.outside import Outside, OutsideShift
 from kgml.stats.design import normalised
 from kgml.weighting.overlap import Overlap, absent_in_sample, absent_in_tables
 
@@ -24,7 +24,7 @@ class AssumedPopulation:
     """Three populations, each of which follows from the one before."""
 
     at_random: Population  # under missing at random
-    with_odds: Population  # under any stated odds
+    with_odds: Population  # under any stated odds or shift
     population: Population  # meeting any facts
     constrained: ConstrainedPopulation | None
     shifts: PlausibleShifts
@@ -37,11 +37,15 @@ class AssumedPopulation:
         layout: Layout,
         tables: Sequence[Marginal],
         facts: Sequence[Fact],
-        odds: OutsideOdds | None,
+        odds: Outside | None,
         *,
         doubts_table: bool = False,
     ) -> Self:
-        with_odds = at_random if odds is None else at_random.with_odds(odds.middle).targeted()
+        with_odds = at_random
+        if isinstance(odds, OutsideShift):
+            with_odds = replace(at_random, excess=odds.middle)
+        elif odds is not None:
+            with_odds = at_random.with_odds(odds.middle).targeted()
         population, constrained = with_odds, None
         origins: Ints = np.arange(len(at_random.sample))
         if facts:

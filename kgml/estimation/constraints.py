@@ -16,6 +16,7 @@ from kgml.census.marginal import Marginal
 from kgml.data.arrays import Bools, Floats, Ints
 from kgml.estimation.population import Population
 from kgml.facts.fact import Fact
+from kgml.facts.mean_fact import MeanFact
 from kgml.sources.facts import solve_facts, with_absent_groups
 from kgml.sources.layout import Layout
 from kgml.sources.published import cells_by_class
@@ -121,14 +122,21 @@ class ConstrainedPopulation:
         return domain_means(values, weights, codes, n_groups)
 
     def stated(self, codes: Ints, n_groups: int, *, closed: bool = False) -> Bools:
-        """(groups,): those whose classes a fact speaks of; if `closed`, with two ends."""
+        """(groups,): those whose classes or mean a fact speaks of; if `closed`, with two ends."""
         found = np.zeros(n_groups, dtype=bool)
+        for fact, code in self._of_groups(codes):
+            found[code] |= fact.is_closed >= closed
+        return found
+
+    def _of_groups(self, codes: Ints) -> Iterator[tuple[Fact, int]]:
+        """The facts on the figure of a whole group, each with that group."""
         for fact, each in self.facts.items():
             among = (each.cells & AMONG > 0).any(axis=1)
-            if self.layout.roles.target in fact.event and fact.is_closed >= closed and among.any():
+            is_figure = isinstance(fact, MeanFact) or not self.layout.is_amount
+            if self.layout.roles.target in fact.event and is_figure and among.any():
                 code = codes[among.argmax()]
-                found[code] |= np.array_equal(among, codes == code)
-        return found
+                if np.array_equal(among, codes == code):
+                    yield fact, int(code)
 
     def spanned(self, codes: Ints, ends: Sequence[Floats], known: Bools) -> tuple[Floats, Floats]:
         """The plausible range, given its two `ends` (groups, outcomes) were there no facts.
@@ -143,10 +151,13 @@ class ConstrainedPopulation:
         changes = [np.nan_to_num(np.where(known, end - value, 0)) for end in ends]
         reached = np.sort([value, *self._extremes(codes, stated[:, 0], value, changes)], axis=0)
         bound = closed | (stated | (n_groups == 1)) & known
-        return (
-            np.where(bound, reached[0], np.fmin(reached[0], ends[0])),
-            np.where(bound, reached[-1], np.fmax(reached[-1], ends[1])),
-        )
+        low = np.where(bound, reached[0], np.fmin(reached[0], ends[0]))
+        high = np.where(bound, reached[-1], np.fmax(reached[-1], ends[1]))
+        for fact, code in self._of_groups(codes):
+            if isinstance(fact, MeanFact) and fact.versus is None:  # the changes know nothing of it
+                low[code] = np.minimum(low[code].clip(min=fact.low), value[code])
+                high[code] = np.maximum(high[code].clip(max=fact.high), value[code])
+        return low, high
 
     def _extremes(
         self, codes: Ints, stated: Bools, value: Floats, changes: Sequence[Floats]
@@ -190,7 +201,7 @@ class ConstrainedPopulation:
         past = (
             replace(fact, low=fact.high, high=np.inf)
             if rises
-            else replace(fact, low=0, high=fact.low)
+            else replace(fact, low=-np.inf, high=fact.low)
         )
         times = _OVERSHOOT / self.population.unseen_weights.sum()
         logs = np.log(past.step(mass, np.ones(fact.shape)))

@@ -214,7 +214,10 @@ class Estimator:
         nuisance, reference, found = self.nuisance, self.weigher.reference, None
         # These options are about the table's own weights, and only its rows have the target.
         needs_its_rows = self.options.bounds or self.options.waves or self.options.shared
-        if not needs_its_rows and not any(self.target.name in table.names for table in self.tables):
+        named = [table.names for table in self.tables]
+        if self.target.is_amount:  # a fact on classes can move m(x), and one on an amount the rows
+            named += [fact.names for fact in self.facts]
+        if not needs_its_rows and not any(self.target.name in names for names in named):
             if self.sources.table_is_population:
                 return nuisance.over_table()
             if (

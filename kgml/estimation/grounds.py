@@ -68,6 +68,8 @@ def checked_statements(estimator: Estimator) -> tuple[Checked, ...]:
     layout, found = sources.layout, tuple[Checked, ...]()
     for population, mass in _populations(estimator):
         names = [name for name in layout.features if name in population.names]
+        if layout.is_amount and population.is_reweighted_table:
+            names.append(layout.roles.target)
         frame = population.frame[names].reindex(columns=list(layout.known))
         said = check_statements(
             sources, frame, population.weights[:, None] if layout.is_amount else mass

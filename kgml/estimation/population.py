@@ -55,6 +55,7 @@ class Population:
         is_reweighted_table: U is the biased table's labelled rows, and no sample of the population.
         calibration: The published tables that u was raked to.
         blank_weights: The weights w of the rows that were drawn for S, and have no label.
+        excess: How far an amount that was not seen lies above those of S, in like rows.
     """
 
     target: Target
@@ -66,6 +67,7 @@ class Population:
     is_reweighted_table: bool = False
     calibration: Calibration | None = None
     blank_weights: Floats | None = None
+    excess: float = 0.0
 
     def mean(
         self, z: RowFunction | None = None, domains: Ints | None = None, n_domains: int = 1
@@ -77,33 +79,44 @@ class Population:
         with e the mean residual. A domain without a labelled row takes the overall e.
         """
         actual = self.outcomes if z is None else z(self.frame, self.outcomes)
-        predicted = self.predictions
+        predicted, raised = self.predictions + self.excess, None
+        if self.excess:
+            raised = self.outcomes + self.excess
+            raised = raised if z is None else z(self.frame, raised)
         if z is not None and not self._model_cancels:
             predicted = self.target.expected(z, self.frame, predicted, self._residual_nodes)
-        return self.mean_of(actual, predicted, domains, n_domains)
+        return self.mean_of(actual, predicted, domains, n_domains, raised)
 
     def mean_of(
-        self, actual: Floats, predicted: Floats, domains: Ints | None = None, n_domains: int = 1
+        self,
+        actual: Floats,
+        predicted: Floats,
+        domains: Ints | None = None,
+        n_domains: int = 1,
+        raised: Floats | None = None,
     ) -> Estimate:
-        """The same, from the (rows, k) values of z and of m(x). Without any S, it is m's mean."""
+        """The same, from the (rows, k) values of z and of m(x). Without any S, it is m's mean.
+
+        `raised` is z with the `excess` added to each amount, for the rows' part as unseen ones.
+        """
         everyone = np.zeros(len(self.sample), dtype=np.intp)
         domains = everyone if domains is None else domains
 
         def means(weights: Floats, values: Floats) -> Estimate:
             return weighted_means(self.design, weights, values, domains, n_domains)
 
+        k, as_unseen = self.observed[:, None], actual if raised is None else raised
         if self._model_cancels:
-            return means(self.weights, actual)
-        k = self.observed[:, None]
+            return means(self.weights, as_unseen + k * (actual - as_unseen))
         imputed = means(self.weights, k * actual + (1 - k) * predicted)
         if not self.residual_weights.any():
             return imputed
         unseen = means(self.weights, 1 - k) if k.any() else 1.0
-        residual = means(self.residual_weights, actual - predicted)
+        residual = means(self.residual_weights, as_unseen - predicted)
         has_labels = ~np.isnan(residual.values)
         if not has_labels.all():
             overall = weighted_means(
-                self.design, self.residual_weights, actual - predicted, everyone, 1
+                self.design, self.residual_weights, as_unseen - predicted, everyone, 1
             )
             residual = residual.where(has_labels, overall)
         return imputed + unseen * residual
@@ -155,7 +168,7 @@ class Population:
     def imputed(self) -> Floats:
         """(rows, outcomes): k y + (1 - k) m(x)."""
         k = self.observed[:, None]
-        return np.asarray(k * self.outcomes + (1 - k) * self.predictions)
+        return np.asarray(k * self.outcomes + (1 - k) * (self.predictions + self.excess))
 
     @property
     def contributions(self) -> Floats:

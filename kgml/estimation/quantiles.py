@@ -103,7 +103,8 @@ def _distribution(population: Population, codes: Ints, points: Floats) -> Estima
 
 def _inverse(population: Population, codes: Ints, shares: Floats) -> Floats:
     """By bisection among the labelled rows' values."""
-    values = np.unique(population.outcomes[population.has_label, 0])
+    seen = population.outcomes[population.has_label, 0]
+    values = np.union1d(seen, seen + population.excess)
     low, high = np.zeros(shares.shape, dtype=int), np.full(shares.shape, len(values) - 1)
     while (low < high).any():
         middle = (low + high) // 2

@@ -122,7 +122,8 @@ def coefficients(
         slack = UNNOTICED * unit * float(population.unseen_weights.sum()) / regression.spans
         line = {}
         for strength in overall.line:
-            shifted = target.shifted(population.predictions, shift_of(target, strength))
+            shift = shift_of(target, strength) - population.excess
+            shifted = target.shifted(population.predictions, shift)
             line[strength] = moved_by(unseen * (shifted - population.predictions))
     else:
         everywhere = np.ones((len(x), 1))

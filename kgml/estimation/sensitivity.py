@@ -17,7 +17,7 @@ from kgml.data.arrays import Floats, Ints
 from kgml.data.target import Target
 from kgml.estimation.basis import UNLIKE
 from kgml.estimation.population import Population
-from kgml.sources.outside import OutsideOdds
+from kgml.sources.outside import Outside, OutsideShift
 from kgml.sources.sample import Sample
 from kgml.stats.design import normalised
 from kgml.stats.estimate import domain_means
@@ -45,7 +45,7 @@ def shifted_means(population: Population, shift: float, domains: Ints, n_domains
 
     For a class this is `Population.with_odds`, for that class against all the others.
     """
-    predictions = population.target.shifted(population.predictions, shift)
+    predictions = population.target.shifted(population.predictions, shift + population.excess)
     k = population.observed[:, None]
     imputed = k * population.outcomes + (1 - k) * predictions
     found = domain_means(np.column_stack([1 - k, imputed]), population.weights, domains, n_domains)
@@ -85,7 +85,7 @@ class PlausibleShifts:
 
     observed: Floats  # (outcomes,)
     overlap: Overlap
-    odds: OutsideOdds | None
+    odds: Outside | None
     doubts_table: bool
 
     def bias_bounds(self, population: Population, domains: Ints, n_domains: int) -> list[Floats]:
@@ -111,7 +111,7 @@ class PlausibleShifts:
     def changes(self, population: Population, side: int) -> Floats:
         """(rows, outcomes): the change in each row's imputed outcome."""
         target, predictions, k = population.target, population.predictions, population.observed
-        unit = target.shift_unit(float(population.residual_sd[0]))
+        unit = target.shift_unit(float(population.residual_sd[0])) or 1.0
 
         def change(sds: Floats | float) -> Floats:
             return np.asarray(target.shifted(predictions, side * unit * sds) - predictions)
@@ -121,6 +121,8 @@ class PlausibleShifts:
             found = (1 - k[:, None]) * change(np.maximum(sds, UNLIKE * self.overlap.rows[:, None]))
             if self.doubts_table:
                 found += k[:, None] * change(UNNOTICED)
+        elif isinstance(self.odds, OutsideShift):
+            found = (1 - k[:, None]) * change((self.odds.high - self.odds.middle) / unit)
         else:
             # A class is at its end when its own odds are, and the others' are at the opposite end.
             own = (self.odds.high / self.odds.middle) ** side

@@ -192,7 +192,6 @@ class Survey:
             roles,
             self.given,
             self.seed,
-            amounts=True,
             alone=roles.target == NO_TARGET or (_is_weighted(table, roles) and self.given.is_empty),
             by=self.groups,
             one_of_many=self._shares_weights,

@@ -68,7 +68,7 @@ class OnPopulation:
     @cached_property
     def _places(self) -> Ints:
         """(the table's classes,): each one's place among the outcomes."""
-        own, levels = self.scorer.target, self.estimator.sources.layout.target.levels
+        own, levels = self.scorer.target, self.estimator.sources.layout.target.states
         assert isinstance(own, Categorical)
         codes = np.array([own.code(level) for level in levels])
         new = np.flatnonzero(codes == UNKNOWN)

@@ -100,6 +100,7 @@ def scorer_for(model: Any, table: Table, roles: Roles, score: ScoresLike) -> Sco
 
 
 def of_model(model: Model) -> Scorer:
+    model.require_classes("`evaluate`")
     target, reads = model.schema.target_column, model.predictors
     return Scorer(
         "the model", target, reads, model.predict_proba, of_class=model.rarer_class, model=model
@@ -141,6 +142,8 @@ def _of_estimator(estimator: Any, table: Table, roles: Roles) -> Scorer:
 def _of_columns(table: Table, roles: Roles, score: ScoresLike) -> Scorer:
     given = [(label, table.column(name)) for label, name in named_scores(score)]
     names = [name for _, name in given]
+    if any(label is None for label, _ in given):
+        raise KgmlError(f"--score takes CLASS=COL, as in yes=risk; not {names[0]!r}.")
     taken = (roles.target, *roles.set_aside, *roles.categorical)
     for name in names:
         if names.count(name) > 1 or name in map(table.find, taken):

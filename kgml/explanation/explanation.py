@@ -106,6 +106,7 @@ def explain(
         seed: Draws the typical rows that a row is compared with.
     """
     model = as_model(model)
+    model.require_classes("An explanation")
     if data is None:
         if of_class is not None:
             raise KgmlError("A class is explained for rows. Give some rows, or drop the class.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Bools, Floats, Ints
-from kgml.data.columns import Column, Numeric
+from kgml.data.columns import Column, Numeric, class_places
 from kgml.data.conditions import Condition, Conjunction, meets
 from kgml.network.tables import States
 from kgml.stats.raking import AMONG, EVENT, VERSUS, Range
@@ -61,7 +61,7 @@ class Fact:
     def classes(self, target: Column | None) -> dict[str, Ints]:
         """Its own code for each class of `target`, if it speaks of that."""
         own = (c for c in self.columns if target is not None and c.name == target.name)
-        return {c.name: c.encode(pd.Series(target.states)) for c in own if target is not None}
+        return {c.name: class_places(target, c) for c in own if target is not None}
 
     def range(self, cells: Ints) -> Range:
         return Range(cells, self.low, self.high, compared=self.versus is not None)
@@ -77,13 +77,16 @@ class Fact:
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    """All else equal, the chance that `target` is `level` `rises` with `column`, or falls."""
+    """All else equal, the chance that `target` is `level` `rises` with `column`, or falls.
+
+    Without a level, it is the mean of the amount `target` that does.
+    """
 
     text: str
     line: int
     note: str | None
     target: str
-    level: str
+    level: str | None
     column: Numeric
     rises: bool
 

@@ -26,7 +26,10 @@ def meet(
     A fact that holds changes nothing. Where one does not, the truth is seldom at the very end of
     its range, so the share moves into the range by as much as it was outside, up to the middle.
     """
-    rules: list[Range | Margin] = [*map(Fact.range, facts, cells), *margins]
+    rules: list[Range | Margin] = [
+        *(f.range(c) for f, c in zip(facts, cells, strict=True)),
+        *margins,
+    ]
     keys = [column for rule in rules for column in np.broadcast_to(rule.cells, mass.shape).T]
     alike, examples = distinct(keys, len(mass))
     merged = np.column_stack([np.bincount(alike, of_class) for of_class in mass.T]).astype(float)
@@ -51,8 +54,7 @@ def meet(
 def _narrowed(stated: Range, weights: Floats, factors: Floats) -> Range:
     """From where the share would be without the range's own `factors`."""
     free = stated.value(weights / factors[stated.cells])
-    closed = stated.low > 0 and stated.high < (math.inf if stated.compared else 1)
-    if not closed or math.isnan(free):
+    if not stated.is_closed or math.isnan(free):
         return stated
     middle = (stated.low + stated.high) / 2
     low = min(stated.low + max(stated.low - free, 0), middle)
@@ -60,4 +62,5 @@ def _narrowed(stated: Range, weights: Floats, factors: Floats) -> Range:
 
 
 def _holds(stated: Range, weights: Floats) -> bool:
-    return stated.low - _CLOSE <= stated.value(weights) <= stated.high + _CLOSE
+    slack = _CLOSE * stated.unit
+    return stated.low - slack <= stated.value(weights) <= stated.high + slack

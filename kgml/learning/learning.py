@@ -24,6 +24,7 @@ from kgml.data.schema import Schema
 from kgml.data.table import ReadOptions, Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.exchange.pgmpy_adapter import MAX_SEARCH_COLUMNS, check_search_size
+from kgml.facts.mean_fact import MeanFact
 from kgml.learning.adjusting import meet_marginals
 from kgml.learning.counting import count, raking_factors, with_all_states
 from kgml.learning.editing import Draft, check_tilt_size
@@ -272,6 +273,12 @@ def _adjusted(network: Network, knowledge: Knowledge, lenient: bool) -> Network:
     possible = draft.copy()
     reports: list[dict[str, Any]] = []
     targets = [marginal.on(network.schema) for marginal in knowledge.marginals]
+    means = [fact for fact in knowledge.facts if isinstance(fact, MeanFact)]
+    if means:
+        raise KgmlError(
+            f"{knowledge.name}, line {means[0].line}: a network holds shares, and cannot meet a "
+            "fact on a mean. Give the shares of some bands, or use `kgml correct`."
+        )
     if knowledge.facts:
         targets += as_marginals(knowledge.facts, targets, draft, network.schema)
     if targets:

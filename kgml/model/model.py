@@ -10,12 +10,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from kgml.classifiers.amounts import AmountClassifier
 from kgml.classifiers.bin.broad import Bin
 from kgml.classifiers.kinds import check_cpu, classifier_type
 from kgml.classifiers.protocol import Classifier, HasParts, Record
 from kgml.data.arrays import Floats
 from kgml.data.columns import UNKNOWN, Categorical, Column
 from kgml.data.fingerprints import RowSet
+from kgml.data.grid import Grid
 from kgml.data.saving import Bundle, atomic_folder, load_bundle, refusing_damage, save_bundle
 from kgml.data.schema import Schema
 from kgml.data.spellings import numbered
@@ -23,19 +25,22 @@ from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError, first_few, suggestion
 from kgml.model import format1
 from kgml.model.profile import Profile, Rows
-from kgml.model.rules import Direction, Monotone
+from kgml.model.rules import Direction, Monotone, MonotoneMean
 from kgml.model.saved_steps import columns_read, pack_steps, unpack_steps
 from kgml.model.steps import Step
 from kgml.network.network import Network
+from kgml.stats.distributions import Distributions
 
 FORMAT_VERSION = 3
+_AMOUNTS_AT_ONCE = 4096  # rows, each of which has about a hundred cells
 
 
 @dataclass(eq=False, repr=False)
 class Model:
     """A classifier and, if it was corrected, the steps that turn its answers into the population's.
 
-    Its probabilities hold for rows like those that it was trained on or corrected for.
+    Its probabilities hold for rows like those that it was trained on or corrected for. A model of
+    an amount has narrow ranges of it as its classes: read it with `distributions` or `predict`.
     """
 
     classifier: Classifier
@@ -58,6 +63,22 @@ class Model:
         return self.schema.classes
 
     @property
+    def is_amount(self) -> bool:
+        """Whether it predicts a number, and not a class."""
+        return self.schema.is_amount
+
+    @property
+    def grid(self) -> Grid | None:
+        """The cells that are an amount's classes."""
+        return self.classifier.grid if isinstance(self.classifier, AmountClassifier) else None
+
+    @property
+    def learnt(self) -> Classifier:
+        """What the learner fitted: the classifier itself, or the regression inside an amount's."""
+        own = self.classifier
+        return own.regression if isinstance(own, AmountClassifier) else own
+
+    @property
     def about(self) -> dict[str, Any]:
         return self.classifier.record.about
 
@@ -67,7 +88,7 @@ class Model:
 
     @property
     def bin(self) -> Bin | None:
-        return self.classifier.bin if isinstance(self.classifier, HasParts) else None
+        return self.learnt.bin if isinstance(self.learnt, HasParts) else None
 
     @property
     def network(self) -> Network | None:
@@ -84,17 +105,18 @@ class Model:
     @property
     def directions(self) -> tuple[Direction, ...]:
         """Those that it keeps for every row."""
-        return next((step.directions for step in self.steps if isinstance(step, Monotone)), ())
+        rules = (step for step in self.steps if isinstance(step, Monotone | MonotoneMean))
+        return next((rule.directions for rule in rules), ())
 
     def __repr__(self) -> str:
         label = self.about["label"] + (", corrected" if self.steps else "")
         return f"<Model of {self.target!r} from {len(self.predictors)} columns: {label}>"
 
     def to(self, device: str) -> Self:
-        if isinstance(self.classifier, HasParts):
-            self.classifier.to(device)
+        if isinstance(self.learnt, HasParts):
+            self.learnt.to(device)
         else:
-            check_cpu(self.classifier.kind, device)
+            check_cpu(self.learnt.kind, device)
         return self
 
     def open(self, source: TableLike) -> Table:
@@ -109,9 +131,10 @@ class Model:
         if absent:
             for label, name in self.about.get("scores", {}).items():
                 if name in absent:
+                    what = "prediction" if self.is_amount else f"probability of {label!r}"
                     raise KgmlError(
                         f"{table.name} lacks {name!r}. This model corrects another one, and needs "
-                        f"that model's scores: add its probability of {label!r} as that column."
+                        f"that model's scores: add its {what} as that column."
                     )
             spare = [name for name in table.columns if name not in columns]
             raise KgmlError(
@@ -127,6 +150,7 @@ class Model:
 
     def contributions(self, frame: pd.DataFrame) -> dict[str, Floats]:
         """Each part's (rows, C) term of the logits. The softmax of their sum is the prediction."""
+        self.require_classes("Splitting the logits by part")
         frame = self._lined_up(frame)
         if isinstance(self.classifier, HasParts):
             terms = self.classifier.contributions(frame)
@@ -139,28 +163,69 @@ class Model:
 
     def attention(self, frame: pd.DataFrame) -> dict[str, Floats]:
         """The (rows,) attention on each part, if the classifier has parts. A row's add up to 1."""
-        if not isinstance(self.classifier, HasParts):
+        if not isinstance(self.learnt, HasParts):
             return {}
-        return self.classifier.attention(self._lined_up(frame))
+        return self.learnt.attention(self._lined_up(frame))
 
     def log_probs(self, frame: pd.DataFrame) -> Floats:
         frame = self._lined_up(frame)
         shown = next((s.held_still(frame) for s in self.steps if isinstance(s, Monotone)), frame)
         log_probs = self.classifier.log_probs(shown)
-        for step in self.steps:
+        for place, step in enumerate(self.steps):
             shown = frame if isinstance(step, Monotone) else shown
-            log_probs = step(shown, log_probs)
+            if isinstance(step, MonotoneMean):  # the spread still follows the row as it is
+                earlier = Model(self.classifier, self.steps[:place])
+                log_probs = step(frame, log_probs, earlier.log_probs(step.rule.held_still(frame)))
+            else:
+                log_probs = step(shown, log_probs)
         return log_probs
 
     def predict_proba(self, frame: pd.DataFrame) -> Floats:
         """(rows, classes), in the order of `classes`."""
         return np.exp(self.log_probs(frame))
 
-    def predict(self, frame: pd.DataFrame, threshold: float | None = None) -> pd.DataFrame:
-        """`prediction`, and `p_<class>` for each class.
+    def distributions(self, frame: pd.DataFrame) -> Distributions:
+        """Each row's predictive distribution of the amount: its mean, quantiles and so on."""
+        if self.grid is None:
+            raise KgmlError(f"{self.target!r} has classes in this model, and is not an amount.")
+        parts = [self.predict_proba(rows) for rows in _blocks(self._lined_up(frame))]
+        return Distributions(self.grid, np.concatenate(parts))
+
+    def require_classes(self, what: str) -> None:
+        """Refuse `what`, which is about classes, for a model of an amount."""
+        if self.is_amount:
+            raise KgmlError(
+                f"{what} needs a model of classes, and {self.target!r} is an amount in this one. "
+                f"If its numbers are codes, make the model with --categorical {self.target}."
+            )
+
+    def check_options(self, threshold: float | None, quantiles: Sequence[float]) -> None:
+        """Refuse those of `predict` that cannot act on this model."""
+        if threshold is not None:
+            self.require_classes("--threshold")
+        if quantiles and not self.is_amount:
+            raise KgmlError(
+                f"--quantile needs a model of an amount, and {self.target!r} has classes in this "
+                f"one. If they are numbers, make the model with --numeric {self.target}."
+            )
+        for level in quantiles:
+            if not 0 < level < 1:
+                raise KgmlError(f"--quantile is {level:g}. Give a share between 0 and 1, as 0.9.")
+
+    def predict(
+        self, frame: pd.DataFrame, threshold: float | None = None, quantiles: Sequence[float] = ()
+    ) -> pd.DataFrame:
+        """`prediction`, and `p_<class>` for each class; or an amount's mean, and `q_<level>`.
 
         With a `threshold`, the rarer of two classes is predicted where its probability reaches it.
         """
+        self.check_options(threshold, quantiles)
+        if self.is_amount:
+            levels = list(dict.fromkeys(map(float, quantiles)))
+            names = ["prediction", *(f"q_{np.format_float_positional(at)}" for at in levels)]
+            found = map(self.distributions, _blocks(self._lined_up(frame)))
+            parts = [np.column_stack([each.mean, each.quantiles(levels)]) for each in found]
+            return pd.DataFrame(np.concatenate(parts), frame.index, names)
         probabilities = self.predict_proba(frame)
         chosen = probabilities.argmax(axis=1)
         if threshold is not None:
@@ -178,6 +243,7 @@ class Model:
 
     @property
     def rarer_class(self) -> str:
+        self.require_classes("A cut-off")
         return min(reversed(self.classes), key=self.about["class_shares"].__getitem__)
 
     def unseen(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -187,7 +253,11 @@ class Model:
 
     def profiled(self, samples: Sequence[Rows]) -> Self:
         """With counts of its population, from these samples of it. See `Profile.of`."""
-        profile = Profile.of(self.predictors.values(), samples, self.predict_proba)
+
+        def outputs(frame: pd.DataFrame) -> Floats:
+            return self.predict(frame).to_numpy() if self.is_amount else self.predict_proba(frame)
+
+        profile = Profile.of(self.predictors.values(), samples, outputs)
         return replace(self, profile=profile)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -239,6 +309,11 @@ class Model:
             reference = fields["reference"], RowSet(arrays["reference_rows"])
             profile = Profile.from_json(fields["profile"]) if fields.get("profile") else None
             return cls(classifier, steps, population, *reference, profile)
+
+
+def _blocks(frame: pd.DataFrame) -> list[pd.DataFrame]:
+    starts = range(0, max(len(frame), 1), _AMOUNTS_AT_ONCE)
+    return [frame.iloc[start : start + _AMOUNTS_AT_ONCE] for start in starts]
 
 
 def _centred(logits: Floats) -> Floats:

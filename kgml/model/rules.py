@@ -8,6 +8,7 @@ import pandas as pd
 from kgml.data.arrays import Floats
 from kgml.data.columns import Numeric
 from kgml.data.row_functions import Linear, Lookup, summed
+from kgml.stats.ordinal import with_means
 from kgml.stats.softmax import log_normalised
 
 RULED_OUT = -40.0  # a log probability that prints as 0, and keeps logits finite
@@ -47,6 +48,35 @@ class Monotone:
         odds = self.scale * log_odds(log_probs, own)[:, None] + summed(self.terms, frame, 1)
         rest = log_normalised(np.delete(log_probs, own, axis=1) + self.others(frame))
         return np.insert(rest - np.logaddexp(0, odds), own, -np.logaddexp(0, -odds[:, 0]), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MonotoneMean:
+    """Moves an amount's distribution to a mean that keeps the directions.
+
+    The `rule` acts on the mean's share of the way across the cells' `values`. It reads the
+    distribution of the row with the directed columns held still, which the model has to supply.
+    """
+
+    values: Floats
+    rule: Monotone
+
+    @property
+    def directions(self) -> tuple[Direction, ...]:
+        return self.rule.directions
+
+    def __call__(
+        self, frame: pd.DataFrame, log_probs: Floats, held: Floats | None = None
+    ) -> Floats:
+        assert held is not None
+        shares = np.exp(self.rule(frame, as_two_classes(held, self.values))[:, 1])
+        return with_means(log_probs, self.values, self.values[0] + shares * np.ptp(self.values))
+
+
+def as_two_classes(log_probs: Floats, values: Floats) -> Floats:
+    """(rows, 2) log probabilities of the two ends of `values` that keep each row's mean."""
+    shares = (np.exp(log_probs) @ (values - values[0]) / np.ptp(values)).clip(1e-12, 1 - 1e-12)
+    return np.asarray(np.log(np.column_stack([1 - shares, shares])))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from kgml.data.columns import Categorical, Column, Numeric
 from kgml.data.row_functions import Features, Linear, Lookup
 from kgml.data.saving import Bundle
 from kgml.data.schema import column_from_json, column_to_json
-from kgml.model import non_overlap, rules, stack, steps
+from kgml.model import amount_steps, non_overlap, rules, stack, steps
 from kgml.network.network import Network
 from kgml.stats.forests import Forest
 
@@ -54,6 +54,7 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
         rules.Monotone,
         {"directions": "directions", "scale": "scale", "terms": "terms", "others": "others"},
     ),
+    "monotone mean": (rules.MonotoneMean, {"values": "values", "rule": "rule"}),
     "forbid": (rules.Forbid, {"allowed": "allowed", "floor": "floor"}),
     "stack": (
         stack.Stack,
@@ -83,6 +84,20 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "network": (
         stack.NetworkComponent,
         {"network": "network", "reads": "reads", "classes": "classes", "floor": "floor"},
+    ),
+    "shift": (amount_steps.Shift, {"values": "values", "by": "by", "times": "times"}),
+    "widening": (amount_steps.Widening, {"values": "values", "factor": "factor"}),
+    "refinement": (
+        amount_steps.Refinement,
+        {"values": "values", "features": "features", "ranks": "ranks"},
+    ),
+    "ordinal": (
+        amount_steps.OrdinalComponent,
+        {"gap": "gap", "inputs": "inputs", "slopes": "slopes"},
+    ),
+    "mean forest": (
+        amount_steps.MeanComponent,
+        {"inputs": "inputs", "trees": "forest", "kept": "kept"},
     ),
 }
 _NAMES = {kind: name for name, (kind, _) in KINDS.items()}

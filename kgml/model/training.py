@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kgml.classifiers.amounts import AmountLearner
 from kgml.classifiers.mix_sources import Source
+from kgml.classifiers.protocol import Learner
 from kgml.classifiers.settings import Settings
-from kgml.data.roles import Roles, as_roles, row_weights
+from kgml.data.roles import Roles, as_roles, row_weights, with_kind_of_target
+from kgml.data.schema import Schema
 from kgml.data.table import TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.model.model import Model
@@ -36,6 +39,8 @@ def train(
     seed: int = 0,
 ) -> Model:
     """Train a classifier on one table, or on a mix of named ones.
+
+    A target of over 20 different numbers is an amount, unless `Roles` name it as categorical.
 
     Args:
         data: A table, or tables by name. They weigh equally unless a `Source` gives a share.
@@ -70,14 +75,20 @@ def train(
             table = table.aligned(network.schema.names)
         return replace(source, table=table)
 
-    earlier = None if start is None else start.classifier
+    earlier = None if start is None else start.learnt
     earlier = earlier.nets[0] if isinstance(earlier, Ensemble) else earlier
-    learner = WbdfLearner(
+    learner: Learner = WbdfLearner(
         settings or Settings(), device, network, validation, earlier, on_epoch, checkpoint
     )
     named = data if isinstance(data, Mapping) else {"data": data}
     sources = {name: opened(name, given) for name, given in named.items()}
-    model = Model(learner.fit(sources, as_roles(target), classes, seed))
+    brought = network if start is None else start
+    roles = _with_kind(
+        as_roles(target), sources, None if brought is None else brought.schema, classes
+    )
+    if roles.is_amount:
+        learner = AmountLearner(learner)
+    model = Model(learner.fit(sources, roles, classes, seed))
     return model.profiled([_population(model, sources.values())])
 
 
@@ -97,3 +108,26 @@ def _population(model: Model, sources: Collection[Source]) -> Rows:
         clusters.append(np.bincount(cluster_codes(pd.Series(units)), weights[-1]))
     size = effective_size(np.concatenate(clusters))
     return Rows(pd.concat(frames, ignore_index=True), np.concatenate(weights), size)
+
+
+def _with_kind(
+    roles: Roles, sources: Mapping[str, Source], earlier: Schema | None, classes: Sequence[object]
+) -> Roles:
+    """The target is of the kind that an `earlier` model or network has, or else by the rule."""
+    if not sources:
+        return roles
+    table = open_table(min(sources.values(), key=lambda source: source.generated).table)
+    if earlier is None or earlier.target is None:
+        roles = with_kind_of_target(table, roles.of_classes if len(classes) else roles)
+        if roles.is_amount and len(classes):
+            raise KgmlError(f"{roles.target!r} is an amount, so `classes` cannot act. Drop them.")
+        return roles
+    named = {role for role in ("numeric", "categorical") if roles.target in getattr(roles, role)}
+    if named - {"numeric" if earlier.is_amount else "categorical"}:
+        raise KgmlError(
+            f"{roles.target!r} {'is an amount' if earlier.is_amount else 'has classes'} in the "
+            f"model or network that was given. Leave out --{min(named)} {roles.target}."
+        )
+    if earlier.is_amount and not named:
+        return replace(roles, numeric=(*roles.numeric, roles.target))
+    return roles

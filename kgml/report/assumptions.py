@@ -9,6 +9,7 @@ from kgml.estimation.basis import Basis
 from kgml.estimation.figure import Assumption, Figure
 from kgml.estimation.sensitivity import UNNOTICED
 from kgml.estimation.tipping import Tipping
+from kgml.sources.outside import OutsideShift
 from kgml.sources.sources import Sources
 from kgml.weighting.margins import Miss
 
@@ -64,7 +65,13 @@ def odds_assumed(sources: Sources) -> Iterator[str]:
     odds, unseen = sources.outside_odds, unseen_rows(sources)
     if odds is None:
         return
-    for name, low, high in zip(sources.layout.target.levels, odds.low, odds.high, strict=True):
+    if isinstance(odds, OutsideShift):
+        yield (
+            f"{unseen[0].upper()}{unseen[1:]} have {sources.layout.target.name} that differs by "
+            f"{odds.low:+,g} to {odds.high:+,g} from that of labelled rows that look the same."
+        )
+        return
+    for name, low, high in zip(sources.layout.target.states, odds.low, odds.high, strict=True):
         if (low, high) != (1, 1):
             yield (
                 f"{unseen[0].upper()}{unseen[1:]} have {low:g} to {high:g} times the odds of "
@@ -119,9 +126,10 @@ def range_lines(
             "hold without labels."
         ]
     if "stated odds" in kinds:
+        stated = "shift" if sources.layout.is_amount else "odds"
         return [
-            f"{lead} The plausible range adds the two ends of the stated odds, and is only as good "
-            "as they are."
+            f"{lead} The plausible range adds the two ends of the stated {stated}, and is only "
+            "as good as they are."
         ]
     if kinds <= {"unverified"}:
         return [f"{lead} The plausible range adds the worst case for what no unbiased source saw."]

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from kgml.report.text import amount
 from kgml.sources.checks.conflicts import Conflict
 
 
 def conflict_sentence(conflict: Conflict) -> str:
     (first, second), (one, other) = conflict.sources, conflict.shares
+    subject, shown = "share of rows where", (f"{one:.1%}", f"{other:.1%}")
+    if conflict.of_means:
+        subject, shown = "mean of", (amount(one), amount(other))
     sentence = (
-        f"Conflict: {first} and {second} cannot both be right. The share of rows where "
-        f"{conflict.group} is {one:.1%} going by the first and {other:.1%} by the second."
+        f"Conflict: {first} and {second} cannot both be right. The {subject} "
+        f"{conflict.group} is {shown[0]} going by the first and {shown[1]} by the second."
     )
     if conflict.outvoted:
         sentence += " The fact is left out, since unbiased sources outvote an expert."
@@ -37,7 +41,7 @@ def conflicts_json(conflicts: Sequence[Conflict]) -> list[dict[str, Any]]:
         {
             "sources": list(conflict.sources),
             "group": conflict.group,
-            "shares": list(conflict.shares),
+            "means" if conflict.of_means else "shares": list(conflict.shares),
             "sentence": conflict_sentence(conflict),
         }
         for conflict in conflicts

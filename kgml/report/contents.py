@@ -44,7 +44,7 @@ class ModelDescription:
     """What a model can say of itself, with no data at hand."""
 
     target: str
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # none for an amount
     network: list[Node]  # parents first
     history: list[dict[str, Any]]
     best_epoch: int | None
@@ -60,16 +60,16 @@ class ModelDescription:
         broad = model.bin if model.population is None else Bin(model.population, model.schema)
         found = [] if broad is None else Interactions(broad, seed).strongest(TOP)
         tables = () if broad is None else broad.network.tables.values()
-        about, classifier = model.about, model.classifier
+        about, classifier = model.about, model.learnt
         settings = about["roles"] | {"classifier": classifier.kind} | about.get("settings", {})
         settings |= classifier.shape if isinstance(classifier, HasParts) else {}
         return cls(
             target=model.target,
-            classes=model.classes,
+            classes=() if model.is_amount else model.classes,
             network=[Node(t.node, t.parents, t.n_states, t.sources) for t in tables],
             history=[{k: e[k] for k in _OF_AN_EPOCH if k in e} for e in model.history],
             best_epoch=about.get("best_epoch"),
-            parts=parts_by_class(model, seed).to_dict("records"),
+            parts=[] if model.is_amount else parts_by_class(model, seed).to_dict("records"),
             interactions=[each.to_json() for each in found],
             settings=settings | about.get("schedule", {}),
             training_seed=about["seed"],
@@ -95,6 +95,7 @@ class Contents:
     seed: int
     selection: list[dict[str, Any]] = field(default_factory=list)
     class_shares: list[dict[str, Any]] = field(default_factory=list)
+    amount: dict[str, Any] | None = None
     shift: dict[str, Any] | None = None
     fidelity: Fidelity | None = None
     results: Results | None = None

@@ -1,6 +1,7 @@
 """The result of `correct` as a user gets it: in words, as JSON, and with its report."""
 
 import json
+import math
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,17 +19,24 @@ from kgml.evaluation.decisions import Decisions
 from kgml.model.model import Model
 from kgml.network.network import Network
 from kgml.report import correction_page
+from kgml.report.amounts import amount_section, distribution_json
 from kgml.report.assumptions import miss_sentence, range_lines, sources_assumed, unseen_rows
 from kgml.report.conflicts import conflict_lines, conflicts_json
 from kgml.report.contents import Summary
 from kgml.report.decisions import worded_decisions
 from kgml.report.diagnosis import Diagnosis, finding_sentence
 from kgml.report.facts import fact_lines, facts_json, facts_section
-from kgml.report.figure_tables import sensitivity_section, without_the_commoner
+from kgml.report.figure_tables import Form, sensitivity_section, without_the_commoner
 from kgml.report.pages.page import render, write_report
 from kgml.report.step_descriptions import action_sentence, model_assumption_sentences
 from kgml.report.text import SHOWN_DIGITS, strict_json
-from kgml.report.verdict import basis_of, movement_sentence, verdict_lines, verdict_sentence
+from kgml.report.verdict import (
+    basis_of,
+    beside_log_loss,
+    movement_sentence,
+    verdict_lines,
+    verdict_sentence,
+)
 from kgml.stats.comparison import LEAST_CHANCE
 from kgml.weighting.output import indexed
 
@@ -73,12 +81,17 @@ class Correction:
 
     @property
     def class_shares(self) -> tuple[ClassShare, ...]:
-        """The population's, with intervals."""
+        """The population's, with intervals. An amount has none."""
         return self.run.class_shares
 
     @property
-    def decisions(self) -> Decisions:
-        """For some cut-offs, the rows below them and their rate, before and after."""
+    def mean(self) -> ClassShare | None:
+        """An amount's mean in the table, in the population and by the model."""
+        return self.run.mean
+
+    @property
+    def decisions(self) -> Decisions | None:
+        """For some cut-offs on a class, the rows below them and their rate, before and after."""
         return self.run.decisions
 
     @property
@@ -100,7 +113,10 @@ class Correction:
     def steps(self) -> tuple[str, ...]:
         """What was done, a sentence each."""
         table, target = self.diagnosis.table, self.diagnosis.target
-        return tuple(action_sentence(action, table, target) for action in self.actions)
+        return tuple(
+            action_sentence(action, table, target, is_amount=self.model.is_amount)
+            for action in self.actions
+        )
 
     @property
     def grounds(self) -> tuple[ModelAssumption, ...]:
@@ -145,19 +161,25 @@ class Correction:
             "conflicts": conflicts_json(self.diagnosis.conflicts),
             **facts_json(self.diagnosis.facts),
             "measurement": measurement,
-            "decisions": self.decisions.to_json(),
+            "decisions": self.decisions and self.decisions.to_json(),
             "class_shares": [asdict(share) for share in self.class_shares],
             "steps": self.steps,
             "generated_rows": len(self.run.population.generated),
             "diagnosis": self.diagnosis.to_json(),
             "about": self.about,
         }
+        if self.mean is not None:
+            result |= {"mean": asdict(self.mean), "distribution": distribution_json(self.run)}
         return strict_json(result)
 
     def summary(self) -> str:
         shares = self.diagnosis.share_lines()
-        rarest = min(self.class_shares, key=lambda share: share.corrected)
-        shares.append(f"The model's mean prediction of {rarest.name} is {rarest.modelled:.1%}.")
+        if self.mean is not None:
+            form = Form.of(self.diagnosis.shares[0])
+            shares.append(f"The model's mean prediction is {form(self.mean.modelled)}.")
+        else:
+            rarest = min(self.class_shares, key=lambda share: share.corrected)
+            shares.append(f"The model's mean prediction of {rarest.name} is {rarest.modelled:.1%}.")
         shares += map(miss_sentence, self.estimator.final_weights.misses)
         found, facts = self.diagnosis, fact_lines(self.diagnosis.facts, "model")
         verdict = verdict_lines(self.verdict, self.verdict_sentence, self.assumptions)
@@ -194,14 +216,18 @@ class Correction:
         sensitivity = sensitivity_section(without_the_commoner(shares, shares), unseen)
         if sensitivity is not None:
             sensitivity["limits"] = range_lines(self.estimator.sources, grounds)
-        decisions = worded_decisions(self.decisions)
+        decisions = None if self.decisions is None else worded_decisions(self.decisions)
         found = replace(found, decisions=decisions, facts=facts, sensitivity=sensitivity)
         write_report(found.to_json(), folder / "report.html")
 
     def _repr_html_(self) -> str:
         """The report's first screen and its methods, as a fragment with its own style."""
         results = correction_page.results(self.run, self.diagnosis)
-        shown = {"summary": asdict(_summary(self)), "results": results and asdict(results)}
+        shown: dict[str, Any] = {
+            "summary": asdict(_summary(self)),
+            "results": results and asdict(results),
+        }
+        shown["amount"] = self.mean and amount_section(self.run, self.diagnosis.shares[0])
         return render("notebook.html", strict_json(shown, SHOWN_DIGITS))
 
 
@@ -210,7 +236,9 @@ def _summary(result: Correction) -> Summary:
     outcome = [result.verdict_sentence, movement_sentence(verdict)]
     if verdict.scores:
         after, before = verdict.scores[:2]
-        outcome.insert(1, f"Accuracy went from {before.accuracy:.1%} to {after.accuracy:.1%}.")
+        (name, old), *_ = beside_log_loss(before, verdict).items()
+        new = beside_log_loss(after, verdict)[name]
+        outcome.insert(1, f"{name[0].upper()}{name[1:]} went from {old} to {new}.")
         best = min(verdict.scores[2:], key=lambda score: score.log_loss, default=None)
         if best is not None:
             rival = f"The best of the simpler methods, {best.name}, reaches {best.log_loss:.4f}."
@@ -233,14 +261,20 @@ def _headline(result: Correction) -> str:
     verdict = result.verdict
     if not verdict.scores:
         return "The model was corrected, but there are no unbiased labelled rows to test it on."
-    change = -verdict.scores[0].gain.value / max(verdict.scores[1].log_loss, LEAST_CHANCE)
-    size = f"{abs(change):.1%} {'lower' if change <= 0 else 'higher'}"
     if verdict.in_doubt:
         return "The rows that the correction was tested on conflict with another source."
-    if result.rejected is not None:
+    gain, is_rejected = verdict.scores[0].gain.value, result.rejected is not None
+    if result.model.is_amount:
+        size = f"{abs(math.expm1(gain)):.1%} {'more' if gain >= 0 else 'less'}"
+        found = f"the model finds the true amounts {size} likely"
+    else:
+        change = -gain / max(verdict.scores[1].log_loss, LEAST_CHANCE)
+        size = f"{abs(change):.1%} {'lower' if change <= 0 else 'higher'}"
+        whose = "the" if is_rejected else "the model's"
+        found = f"{whose} error (log loss) is {size}"
+    if is_rejected:
         return (
-            f"On unbiased rows, the error (log loss) is {size} with the correction, so the model "
-            "is the uncorrected one."
+            f"On unbiased rows, {found} with the correction, so the model is the uncorrected one."
         )
     caveat = ", which could be chance or too little to matter" if verdict.word == "unclear" else ""
-    return f"On unbiased rows, the model's error (log loss) is {size} with the correction{caveat}."
+    return f"On unbiased rows, {found} with the correction{caveat}."

@@ -12,6 +12,7 @@ from kgml.correction.verdict import CORRECTED, UNCORRECTED
 from kgml.data.columns import Column, Numeric
 from kgml.diagnosis.distributions import independent_rows
 from kgml.diagnosis.fidelity import ROWS, Fidelity, measure_fidelity
+from kgml.report.amounts import amount_section
 from kgml.report.contents import Contents, Input, ModelDescription, Summary
 from kgml.report.diagnosis import Diagnosis
 from kgml.report.results import Results, Scored, compare, subgroup_columns
@@ -43,6 +44,7 @@ def contents(
             for found in diagnosis.findings
         ],
         class_shares=[asdict(share) for share in run.class_shares],
+        amount=amount_section(run, diagnosis.shares[0]) if run.model.is_amount else None,
         shift=_shifts(run, diagnosis),
         fidelity=_fidelity(run, diagnosis.sources, seed),
         results=results(run, diagnosis),
@@ -52,7 +54,7 @@ def contents(
 
 def results(run: CorrectionRun, diagnosis: Diagnosis) -> Results | None:
     held_out = run.held_out
-    if held_out is None:
+    if held_out is None or run.model.is_amount:
         return None
     rows, sources = held_out.rows, diagnosis.sources
     scored = {

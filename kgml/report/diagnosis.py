@@ -65,7 +65,7 @@ class Diagnosis:
     findings: tuple[Finding, ...]
     absent: tuple[AbsentGroup, ...]
     columns: tuple[Shift, ...]  # the most shifted first
-    classes: Shift | None  # None without any knowledge
+    classes: Shift | None  # None without any knowledge; an amount's bands, if a source has them
     shares: tuple[Figure, ...]  # the same, as `estimate` gives them
     grounds: tuple[Assumption, ...]  # what those assume
     effective_size: float  # of the rows, under the one set of weights
@@ -187,7 +187,8 @@ class Diagnosis:
     def share_lines(self) -> list[str]:
         """The classes' shares with their basis and, if assumed, their range and sensitivity."""
         basis, unseen = self.shares[0].basis, unseen_rows(self.sources, self.grounds)
-        lines = [f"The population's shares are {basis}.", *overall_lines(self.shares, unseen)]
+        subject = "mean is" if self.sources.layout.is_amount else "shares are"
+        lines = [f"The population's {subject} {basis}.", *overall_lines(self.shares, unseen)]
         return lines if basis == "measured" else [*lines, *range_lines(self.sources, self.grounds)]
 
     def summary(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from kgml.report.text import aligned
+from kgml.report.text import aligned, amount
 from kgml.sources.statements import Checked
 
 _SHOWN_PROBABILITIES = 6  # as text, those that moved furthest; the JSON and the page have all
@@ -62,6 +62,8 @@ def facts_section(checked: Sequence[Checked], after: str = "now") -> dict[str, A
 def _figure(checked: Checked, value: float | None) -> str:
     if value is None:
         return "-"
+    if checked.kind == "mean":
+        return amount(value)
     return f"{value:.2f}x" if checked.kind in ("comparison", "direction") else f"{value:.1%}"
 
 

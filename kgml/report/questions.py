@@ -7,6 +7,7 @@ from pathlib import Path
 from kgml.data.saving import atomic_path
 from kgml.diagnosis.questions import Question
 from kgml.errors import KgmlError
+from kgml.report.text import amount
 from kgml.spec.writing import quoted
 
 _HEADING = """\
@@ -40,22 +41,28 @@ def _entry(question: Question, target: str) -> Iterator[str]:
     column, label, value = question.column or "", question.label, question.value
     outcome = f"{target} = {question.level}"
     group = f"{column} " if label[:1] in "<>" else f"{column} = "
-    share = f"share: {{{quoted(target)}: {quoted(question.level)}}}"
+    share = f"share: {{{quoted(target)}: {quoted(str(question.level))}}}"
+    subject, asked = f"chance of {outcome}", f"what share has {outcome}"
+    if question.level is None:
+        share, subject = f"mean: {quoted(target)}", f"mean of {target}"
+        asked = f"what is the mean of {target}"
     if question.kind == "direction":
         verb = "rise" if (value or 0) > 0 else "fall"
         yield (
-            f"All else equal, does the chance of {outcome} always {verb} with {column}? It does "
+            f"All else equal, does the {subject} always {verb} with {column}? It does "
             f"in the table. If so, write {quoted(column)} in the blank."
         )
         yield from (share, f"{verb}s with:")
         return
     own = "The table has no such row." if value is None else f"In the table: {value:.1%}."
+    if value is not None and question.level is None and question.kind == "rate":
+        own = f"In the table: {amount(value)}."
     condition = f"{{{quoted(column)}: {quoted(label)}}}"
     if question.kind == "size":
         yield from (f"What share has {group}{label}? {own}", f"share: {condition}")
     elif column:
-        yield f"Of those with {group}{label}, what share has {outcome}? {own}"
+        yield f"Of those with {group}{label}, {asked}? {own}"
         yield from (share, f"among: {condition}")
     else:
-        yield from (f"What share has {outcome}? {own}", share)
+        yield from (f"W{asked[1:]}? {own}", share)
     yield "between:"

@@ -7,18 +7,19 @@ from kgml.report.assumptions import odds_assumed
 from kgml.sources.sources import Sources
 
 _ACTIONS: dict[ActionKind, str] = {
-    "supplied": "Took your model's probabilities as they are, and trained nothing on the biased "
-    "rows.",
-    "trained": "Trained the classifier on the {rows:,} labelled rows of {table}.",
+    "supplied": "Took your model's {outputs} as they are, and trained nothing on the biased rows.",
+    "trained": "Trained the {learnt} on the {rows:,} labelled rows of {table}.",
     "retrained": "Trained it again with {rows:,} reference rows beside them, allowing for the "
     "selection that was found.",
     "recalibrated": "Recalibrated them, since the table's own labels clearly contradict them.",
-    "selection undone": "Shifted its odds to undo the selection on {target}.",
-    "label shift hedged": "Shifted its odds part of the way, for the guess that selection was on "
+    "selection undone": "Shifted its {odds} to undo the selection on {target}.",
+    "label shift hedged": "Shifted its {odds} part of the way, for the guess that selection was on "
     "{target}.",
     "outside odds applied": "Multiplied the odds of rows whose outcome was not seen by the middle "
     "of the stated range.",
-    "tables met": "Shifted its odds until its predictions meet the published tables.",
+    "outside shift applied": "Raised the mean of rows whose outcome was not seen by the middle "
+    "of the stated range.",
+    "tables met": "Shifted its {odds} until its predictions meet the published tables.",
     "smoothed": "Gave {share:.1%} of each prediction to an even guess, so that none is certain.",
     "tempered without overlap": "Made it less sure of rows unlike any labelled row.",
     "replaced without overlap": "Answered from the knowledge for rows unlike any labelled row.",
@@ -27,7 +28,7 @@ _ACTIONS: dict[ActionKind, str] = {
     "stacked": "Stacked it with {models} of {rows:,} unbiased rows, each with the weight that it "
     "earned on rows that it had not seen.",
     "tempered for facts": "Made it less sure, by as much as it had missed the expert's facts.",
-    "facts met": "Shifted its odds as little as meets the expert's facts.",
+    "facts met": "Shifted its {odds} as little as meets the expert's facts.",
     "made monotone": "Replaced the effect of {columns} by a curve that keeps the stated direction.",
     "impossible ruled out": "Ruled out what the spec calls impossible.",
     "rejected": "Fitted a correction and set it aside, since it hurt.",
@@ -40,10 +41,13 @@ _ACTIONS: dict[ActionKind, str] = {
 }
 
 
-def action_sentence(action: Action, table: str, target: str) -> str:
+def action_sentence(action: Action, table: str, target: str, *, is_amount: bool = False) -> str:
     if action.kind == "stacked" and not action.components:
         return f"Calibrated it on {action.rows:,} unbiased rows."
     sentence = _ACTIONS[action.kind].format(
+        outputs="predictions" if is_amount else "probabilities",
+        odds="distributions" if is_amount else "odds",
+        learnt="regression" if is_amount else "classifier",
         table=table,
         target=target,
         rows=action.rows,
@@ -64,8 +68,9 @@ def model_assumption_sentences(assumption: ModelAssumption, sources: Sources) ->
         case "selection as known":
             yield f"Selection depended only on {target} and the columns that the knowledge has."
         case "label shift":
+            part = "range" if sources.layout.is_amount else "class"
             yield (
-                f"Within the groups that were found, rows of one class of {target} look the same "
+                f"Within the groups that were found, rows of one {part} of {target} look the same "
                 "in both tables."
             )
         case "missing at random":

@@ -18,6 +18,16 @@ def times(factor: float) -> str:
     )
 
 
+def amount_form(size: float, digits: int = 4) -> str:
+    """The format that shows so many significant digits of an amount of this `size`."""
+    places = digits - 1 - math.floor(math.log10(abs(size))) if 0 < abs(size) < math.inf else 0
+    return f"z,.{max(places, 0)}f"
+
+
+def amount(value: float) -> str:
+    return format(value, amount_form(value))
+
+
 def aligned(
     header: Sequence[str],
     rows: Iterable[Sequence[str]],

@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from kgml.correction.correcting import lacking_labels
-from kgml.correction.verdict import UNCORRECTED, HeldOut, Score, Subgroup, Verdict
+from kgml.correction.verdict import (
+    UNCORRECTED,
+    AmountMovement,
+    AmountScore,
+    HeldOut,
+    Score,
+    Subgroup,
+    Verdict,
+)
 from kgml.report.assumptions import to_measure
-from kgml.report.text import aligned
+from kgml.report.text import aligned, amount_form
 from kgml.sources.sources import Sources
 from kgml.stats.comparison import TOO_SMALL
 from kgml.stats.intervals import Interval
@@ -19,10 +27,29 @@ def verdict_sentence(verdict: Verdict, held_out: HeldOut | None, sources: Source
 
 def movement_sentence(verdict: Verdict) -> str:
     which = "rejected correction" if verdict.word == "hurt" else "correction"
+    if isinstance(verdict.moved, AmountMovement):
+        form = amount_form(verdict.moved.distance, digits=3)
+        return (
+            f"The {which} moves a row's prediction by {verdict.moved.distance:{form}} on average, "
+            f"and the mean prediction by {verdict.moved.change:+{form}}."
+        )
     return (
         f"The {which} moves a row's probabilities by {100 * verdict.moved.probability:.1f} points "
         f"on average, and changes the predicted class of {verdict.moved.flipped:.1%} of the rows."
     )
+
+
+def beside_log_loss(score: Score | AmountScore, verdict: Verdict) -> dict[str, str]:
+    """A method's other figures, by name."""
+    if isinstance(score, Score):
+        return {"accuracy": f"{score.accuracy:.1%}"}
+    form = errors_form(verdict)
+    return {"RMSE": format(score.rmse, form), "CRPS": format(score.crps, form)}
+
+
+def errors_form(verdict: Verdict) -> str:
+    """One format for all of an amount's errors."""
+    return amount_form(max(each.crps for each in verdict.scores if isinstance(each, AmountScore)))
 
 
 def verdict_lines(verdict: Verdict, sentence: str, assumptions: Sequence[str]) -> list[str]:
@@ -31,17 +58,18 @@ def verdict_lines(verdict: Verdict, sentence: str, assumptions: Sequence[str]) -
     if not verdict.scores:
         lines += [f"  Assumed: {text}" for text in assumptions]
         return [*lines, f"  {movement_sentence(verdict)}"]
-    header = ["Method", "log loss", "accuracy", "gain in log loss (95% interval)"]
-    lines += ["", *aligned(header, map(_score_cells, verdict.scores))]
+    others = beside_log_loss(verdict.scores[0], verdict)
+    header = ["Method", "log loss", *others, "gain in log loss (95% interval)"]
+    lines += ["", *aligned(header, (_score_cells(score, verdict) for score in verdict.scores))]
     if verdict.subgroups:
         header = ["Subgroup", "rows", "log loss before", "after", "gain (95% interval)"]
         lines += ["", *aligned(header, map(_subgroup_cells, verdict.subgroups))]
     return lines
 
 
-def _score_cells(score: Score) -> list[str]:
+def _score_cells(score: Score | AmountScore, verdict: Verdict) -> list[str]:
     gain = "" if score.name == UNCORRECTED else _gain(score.gain)
-    return [score.name, f"{score.log_loss:.4f}", f"{score.accuracy:.1%}", gain]
+    return [score.name, f"{score.log_loss:.4f}", *beside_log_loss(score, verdict).values(), gain]
 
 
 def _subgroup_cells(group: Subgroup) -> list[str]:
@@ -73,20 +101,21 @@ def _measured(found: Verdict, basis: str) -> str:
         sentence += (
             " So the correction was rejected: the model scores as the uncorrected one, bound only "
             "by any directions and impossible outcomes in a spec. The rejected correction is kept "
-            "beside it, as `rejected`. The population's shares and the rows' weights still rest "
+            "beside it, as `rejected`. The population's figures and the rows' weights still rest "
             "on the same knowledge, so check it."
         )
     if found.in_doubt:
         sentence += " Another source contradicts those rows, so this settles nothing."
-    elif max(after.gain.high, -after.gain.low) < TOO_SMALL * before.log_loss:
+    elif max(after.gain.high, -after.gain.low) < TOO_SMALL * before.yardstick:
         sentence += " Any difference is too small to matter."
     elif found.word == "unclear":
+        scale = "log loss" if isinstance(before, Score) else "density that the model gives"
         sentence += f" These rows could have shown a gain of {found.detectable_gain:.4f} or more."
         sentence += (
             f" About {found.more_labels:,} more labelled rows would settle a difference of "
             f"{found.open_gain:.4f}."
             if found.more_labels
-            else " That is under 1% of the log loss, so more labels would change little."
+            else f" That is under 1% of the {scale}, so more labels would change little."
         )
     return sentence
 

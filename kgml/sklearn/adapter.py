@@ -60,7 +60,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # typ
             weight=None if sample_weight is None else _unused("sample_weight", features),
             keep=features,
             categorical=_named(self.categorical, features),
-        )
+        ).of_classes
         rows[roles.target] = labels
         if roles.weight is not None:
             rows[roles.weight] = _weights(sample_weight)

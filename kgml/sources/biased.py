@@ -1,6 +1,5 @@
 """The biased table: opened, counted and sampled, whatever its length."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.columns import Column
-from kgml.data.roles import Roles, choose_columns, open_labelled, row_weights
-from kgml.data.schema import fit_categorical, fit_numeric, fit_schema
+from kgml.data.roles import Roles, choose_columns, open_labelled, row_weights, with_kind_of_target
+from kgml.data.schema import fit_amount, fit_categorical, fit_schema, refuse_infinity
 from kgml.data.table import Table
 from kgml.errors import KgmlError
 from kgml.sources.checks.repeats import equal_records
@@ -19,12 +18,9 @@ from kgml.sources.layout import NO_TARGET, Layout, Reservoir
 from kgml.sources.sample import Sample
 from kgml.spec.reading import Spec
 
-logger = logging.getLogger(__name__)
-
 BIASED_ROWS = 50_000  # of a longer table, so many serve the diagnosis and a model's steps
 MOST_CELLS = 100_000_000  # that estimates hold of one table, at about 15 bytes each
 MAX_CLASSES = 100
-_MOST_CODES = 20  # a target with more different numbers than this is taken for an amount
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,18 +101,11 @@ class Scan:
         spec: Spec,
         rng: np.random.Generator,
         *,
-        amounts: bool,
         fewest_rows: int,
     ) -> Self:
-        """With `amounts`, a target of many different numbers is one, and not a set of classes."""
-        looks_like_amount = _looks_like_amount(table, roles)
-        is_amount = amounts and looks_like_amount
-        if is_amount:
-            numeric = tuple(n for n in roles.numeric if table.find(n) != table.find(roles.target))
-            roles = replace(roles, numeric=numeric)
-        table, roles = _opened(table, roles, others, spec)
+        table, roles = _opened(table, with_kind_of_target(table, roles), others, spec)
         target, weight = roles.target, roles.weight if roles.weight in table.columns else None
-        table = table.aligned((), numbers=[target] * is_amount)
+        is_amount = roles.is_amount
 
         samples = Reservoir(BIASED_ROWS, rng), Reservoir(BIASED_ROWS, rng.spawn(1)[0])
         labels, totals = dict[object, None](), np.zeros(2)
@@ -125,11 +114,14 @@ class Scan:
             totals += np.bincount(gaps, row_weights(chunk, weight), 2)
             samples[0].add(chunk[~gaps])
             samples[1].add(chunk[gaps])
-            labels |= {} if is_amount else dict.fromkeys(chunk[target].dropna().unique().tolist())
+            if is_amount:
+                refuse_infinity(chunk[target], table.name)
+            else:
+                labels |= dict.fromkeys(chunk[target].dropna().unique().tolist())
             if len(labels) > MAX_CLASSES:
                 raise KgmlError(
                     f"{target!r} in {table.name} has over {MAX_CLASSES} different values, too many "
-                    "for classes. Cut it into bands, or for its mean use `kgml estimate`."
+                    "for classes. Group the rare ones, or name an amount with --numeric."
                 )
         sample, n_labelled = samples[0].rows, samples[0].n_seen
         if n_labelled < fewest_rows:
@@ -137,18 +129,12 @@ class Scan:
             raise KgmlError(
                 f"{table.name} has {n_labelled} rows{which}, and kgml needs at least {fewest_rows}."
             )
-        if looks_like_amount and not is_amount:
-            logger.warning(
-                "%r holds %d different numbers, and each is taken as a class. For its mean, use "
-                "`kgml estimate`. If they are codes, say so with --categorical.",
-                *(target, len(labels)),
-            )
 
         constant = tuple(name for name in sample.columns if sample[name].nunique(dropna=False) == 1)
         kinds = choose_columns(sample, replace(roles, keep=(*roles.keep, *constant)))
         outcome: Column = fit_categorical(target, pd.Series(list(labels), dtype=object))
         if is_amount:
-            outcome = _amount(table, sample[target])
+            outcome = fit_amount(target, sample[target])
         known = fit_schema(sample, None if is_amount else target, kinds).columns
         layout = Layout({c.name: table.with_its_codes(c) for c in (*known, outcome)}, roles)
         share = float(totals[1] / (totals.sum() or 1))
@@ -172,26 +158,6 @@ class Scan:
                 if all(frame[name].dtype.kind in "iu" for frame in frames if name in frame.columns)
             ),
         )
-
-
-def _looks_like_amount(table: Table, roles: Roles) -> bool:
-    target = table.column(roles.target)
-    if target in map(table.find, (*roles.numeric, *roles.categorical)):
-        return target in map(table.find, roles.numeric)
-    distinct: set[object] = set()
-    for chunk in table.chunks():
-        if chunk[target].dtype.kind not in "iuf" and target not in table.mostly_numbers():
-            return False
-        distinct.update(chunk[target].dropna().unique()[: _MOST_CODES + 1].tolist())
-        if len(distinct) > _MOST_CODES:
-            return True
-    return False
-
-
-def _amount(table: Table, values: pd.Series) -> Column:
-    if np.isinf(values.to_numpy(float)).any():
-        raise KgmlError(f"{values.name!r} in {table.name} holds an infinity, so it has no mean.")
-    return fit_numeric(str(values.name), values)
 
 
 def _text_elsewhere(table: Table, others: Sequence[Table]) -> set[str]:
@@ -220,7 +186,8 @@ def _opened(table: Table, roles: Roles, others: Sequence[Table], spec: Spec) -> 
     theirs = [n for n in roles.ignore if not table.find(n) and any(t.find(n) for t in others)]
     absent: dict[str, Any] = dict.fromkeys(elsewhere)
     absent["ignore"] = tuple(name for name in roles.ignore if name not in theirs)
-    table, own = open_labelled(table.aligned((), text=spec.categorical), replace(roles, **absent))
+    table = table.aligned((), text=spec.categorical)
+    table, own = open_labelled(table, replace(roles, **absent), amounts=True)
     declared = set(filter(None, map(table.find, spec.categorical)))
     declared |= _text_elsewhere(table, others)
     declared -= {own.target, own.weight, own.group, *own.ignore, *own.numeric}

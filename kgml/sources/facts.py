@@ -90,7 +90,7 @@ def solve_facts(
     Rows that are not `is_real` are copies in absent groups. What is said of such a group is met
     first, or a comparison with it would move the real rows.
     """
-    cells = cells_in(facts, frame, None if layout.is_amount else layout.target)
+    cells = cells_in(facts, frame, classes_of(mass, layout))
     absent = []
     if is_real is not None:
         absent = [place for place, own in enumerate(cells) if not (own[is_real] & AMONG).any()]
@@ -102,6 +102,11 @@ def solve_facts(
     return Solved(mass / mass.sum(), float(mass.sum()), ranges, factors)
 
 
+def classes_of(mass: Floats, layout: Layout) -> Column | None:
+    """What the columns of `mass` are. An estimate of an amount has one: each row's own value."""
+    return None if layout.is_amount and mass.shape[1] == 1 else layout.target
+
+
 def meet_facts(
     facts: Sequence[Fact],
     tables: Sequence[Marginal],
@@ -111,7 +116,7 @@ def meet_facts(
     chances: Callable[[pd.DataFrame], Floats],
 ) -> Met:
     """For a model, which gives the (rows, classes) `chances` of rows that have these `weights`."""
-    size, target = len(frame), layout.outcome
+    size, target = len(frame), layout.target
     frame, shares, _ = with_absent_groups(facts, layout, frame, weights)
     parts, margins = class_margins(tables, target, frame, size, spread=1.0)
     start, is_real = chances(frame) * shares[:, None], np.arange(len(frame)) < size

@@ -33,7 +33,7 @@ def stated_tables(
     if layout.is_amount:
         if knowledge.tables:
             found += _families_without_target(statements, biased)
-        return tuple(found), None
+        return tuple(lined_up(table, layout.target) for table in found), None
     may_contradict = not shares_weights and (knowledge.marginals or not knowledge.facts)
     if knowledge.mentioned and (knowledge.tables or may_contradict):
         wanted = {*knowledge.mentioned, layout.target.name}
@@ -61,7 +61,7 @@ def _families_without_target(statements: Statements, biased: BiasedTable) -> Ite
         )
     if len(names) == 1:  # and a column to predict it from
         names += [name for name in layout.known if name != classes[0]][:1]
-    own = replace(layout, roles=replace(layout.roles, target=classes[0]))
+    own = replace(layout, roles=replace(layout.roles, target=classes[0]), grid=None)
     statements = replace(statements, spec=replace(statements.spec, target=classes[0]))
     with without_notes(below=logging.WARNING):
         network = statements.learn(own, biased.rows, biased.name, names, facts=False)

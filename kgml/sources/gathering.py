@@ -10,9 +10,10 @@ import pandas as pd
 
 from kgml.census.choices import Marginals, open_marginals
 from kgml.census.marginal import Marginal
-from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, spelling
+from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric, spelling
 from kgml.data.declared_weights import under_one_weight
 from kgml.data.faults import Faults
+from kgml.data.grid import Grid
 from kgml.data.identifying import why_identifying
 from kgml.data.periods import by_period
 from kgml.data.roles import Roles, as_roles, note_left_out
@@ -20,8 +21,10 @@ from kgml.data.row_functions import Features
 from kgml.data.saving import file_digest
 from kgml.data.schema import fit_categorical
 from kgml.data.table import Table, TableLike, is_one_table, open_table
+from kgml.data.target import Amount
 from kgml.errors import KgmlError
 from kgml.facts.fact import Fact, Trend
+from kgml.facts.mean_fact import MeanFact
 from kgml.learning.grounding import grounded
 from kgml.sources import references as reading
 from kgml.sources.biased import MAX_CLASSES, MOST_CELLS, BiasedTable, Scan
@@ -33,7 +36,14 @@ from kgml.sources.checks.repeats import equal_records, has_copies
 from kgml.sources.families import stated_tables
 from kgml.sources.layout import NO_TARGET, Layout
 from kgml.sources.networks import Statements
-from kgml.sources.outside import FollowUp, OddsLike, read_follow_up, read_odds
+from kgml.sources.outside import (
+    FollowUp,
+    OddsLike,
+    ShiftLike,
+    read_follow_up,
+    read_odds,
+    read_shift,
+)
 from kgml.sources.references import Reference
 from kgml.sources.sample import joined
 from kgml.sources.sources import Sources
@@ -57,13 +67,18 @@ class Given:
     marginals: Marginals = None
     spec: SpecLike | None = None
     outside_odds: OddsLike = None
+    outside_shift: ShiftLike = None
 
     @property
     def is_empty(self) -> bool:
         has_rows = _listed(self.reference) or _listed(self.follow_up)
         return not (
-            has_rows or open_marginals(self.marginals) or self.spec is not None or self.outside_odds
+            has_rows or open_marginals(self.marginals) or self.spec is not None or self.has_outside
         )
+
+    @property
+    def has_outside(self) -> bool:
+        return bool(self.outside_odds) or self.outside_shift is not None
 
 
 def gather(
@@ -72,14 +87,13 @@ def gather(
     given: Given,
     seed: int,
     *,
-    amounts: bool = False,
     alone: bool = False,
     by: Sequence[str] = (),
     one_of_many: bool = False,
 ) -> Sources:
     """Read every source, line them up, and test them against each other. Notes are also logged.
 
-    With `amounts`, the target may be a number and not a class: see `Layout.is_amount`. With
+    The target may be a number and not a class: see `Layout.is_amount`. With
     `alone`, the table needs no knowledge beside it, and keeps its constant columns. Dates in the
     `by` columns are read as their months, quarters or years. If the target is `one_of_many`
     questions, its blanks are nonresponse, and it may have few answers, or all alike.
@@ -103,9 +117,7 @@ def gather(
     (table, *others), weight = under_one_weight([table, *others], roles.weight, roles.not_weights)
     may_be_thin = one_of_many and roles.target != NO_TARGET
     fewest = _FEWEST_ANSWERS if may_be_thin else FEWEST_ROWS
-    scan = Scan.of(
-        table, replace(roles, weight=weight), others, spec, rng, amounts=amounts, fewest_rows=fewest
-    )
+    scan = Scan.of(table, replace(roles, weight=weight), others, spec, rng, fewest_rows=fewest)
     others = [scan.layout.open(other, scan.table) for other in others]
     samples = [(other, _rows_of(other, rng, notes)) for other in others]
     marginals = open_marginals(given.marginals)
@@ -118,13 +130,19 @@ def gather(
     frames = [scan.unlabelled, *(frame for _, frame in samples)]
     layout = _without_identifying(layout, [scan.labelled, *frames], statements.knowledge)
     layout = layout if alone else _without_constants(layout, scan, frames, statements.knowledge)
+    if layout.is_amount:
+        layout = _with_grid(layout, [scan.labelled, *frames], statements.knowledge)
     biased = _checked(scan.lined_up(layout, frames[1:]), notes)
     if not may_be_thin:
         reading.check_size(biased.table, biased.rows)
     references = [reading.read_reference(*each, biased, notes) for each in samples[:n_references]]
     _check_kinds(references)
     follow_ups = [read_follow_up(*each, biased, notes) for each in samples[n_references:]]
-    odds = read_odds(given.outside_odds, layout.outcome)
+    stated = (
+        read_odds(given.outside_odds, layout.outcome),
+        read_shift(given.outside_shift, layout.outcome),
+    )
+    odds = stated[0] or stated[1]
     has_knowledge = bool(references or marginals or given.spec is not None or odds or alone)
     if not (has_knowledge or len(biased.unlabelled)):
         raise KgmlError(
@@ -138,9 +156,9 @@ def gather(
     if len(biased.unlabelled):
         beside.insert(-1, _own_rows(biased))
     rows = [(each.name, each.rows.frame, each.rows.weights) for each in beside]
-    statements = replace(statements, knowledge=grounded(statements.knowledge, rows, notes.append))
+    knowledge = _with_exact_means(grounded(statements.knowledge, rows, notes.append), biased)
+    statements = replace(statements, knowledge=knowledge)
     tables, expert = stated_tables(statements, biased, shares_weights=one_of_many)
-    knowledge = statements.knowledge
     _check_facts(knowledge, layout)
     if given.spec is not None and not (tables or references or knowledge.facts or knowledge.never):
         notes.append(
@@ -194,7 +212,7 @@ def gather(
     )
     if odds is not None and sources.shows_outcome:
         raise KgmlError(
-            "--outside-odds is a guess at outcomes that nobody saw, and the other knowledge has "
+            f"{odds.FLAG} is a guess at outcomes that nobody saw, and the other knowledge has "
             f"{layout.roles.target!r}. Leave out one of them."
         )
     for note in notes:
@@ -250,6 +268,28 @@ def _with_all_classes(
         if label not in target.levels
     ]
     return Layout({**layout.known, target.name: replace(classes, coded=target.coded)}, layout.roles)
+
+
+def _with_grid(layout: Layout, frames: Sequence[pd.DataFrame], knowledge: Knowledge) -> Layout:
+    """Cells for all the amounts that were seen, with a cut wherever the knowledge has one."""
+    target, stated = Amount.of(layout.outcome).column, knowledge.columns[layout.roles.target]
+    samples = [target.numbers(frame[target.name]) for frame in frames if target.name in frame]
+    cuts = stated.cuts if target.name in knowledge.mentioned and isinstance(stated, Numeric) else ()
+    return replace(layout, grid=Grid.fit(target.name, samples, cuts))
+
+
+def _with_exact_means(knowledge: Knowledge, biased: BiasedTable) -> Knowledge:
+    """With each fact on a mean reading narrow cells, and not the column's few bins."""
+
+    def exact(fact: Fact | Trend) -> Fact | Trend:
+        if not isinstance(fact, MeanFact) or fact.name not in biased.layout.known:
+            return fact
+        grid, own = biased.layout.grid, fact.amount.column
+        if grid is None or grid.column.name != fact.name:
+            grid = Grid.fit(fact.name, [own.numbers(biased.rows.frame[fact.name])], own.cuts)
+        return fact.on(grid.column)
+
+    return replace(knowledge, facts=tuple(map(exact, knowledge.facts)))
 
 
 def _without_identifying(
@@ -435,11 +475,13 @@ def _check_facts(knowledge: Knowledge, layout: Layout) -> None:
         absent = [name for name in names if name not in layout.known]
         if absent:
             faults.add(each.line, f"A fact needs the rows' {absent[0]!r}, which they lack.")
-        elif layout.is_amount and target in names:
-            faults.add(each.line, f"{target!r} is an amount, and facts are about classes.")
+        elif isinstance(each, MeanFact) and not (layout.is_amount or target == NO_TARGET):
+            faults.add(each.line, f"With the classes of {target!r}, give shares and not a mean.")
     for trend in [] if target == NO_TARGET else trends:
         if trend.target != target or trend.column.name in layout.not_predictors:
-            faults.add(trend.line, f"A direction is of a class of {target!r}, with a predictor.")
+            faults.add(trend.line, f"A direction is of {target!r}, with a predictor.")
+        elif layout.is_amount and trend.level is not None:
+            faults.add(trend.line, f"{target!r} is an amount. Give a direction of its 'mean'.")
         elif layout.n_classes > 2 and trend.level != trends[0].level:
             faults.add(trend.line, "With over two classes, all directions are about one of them.")
     faults.raise_if_any()

@@ -10,11 +10,11 @@ import pandas as pd
 from kgml.data.arrays import Floats, Ints
 from kgml.data.clusters import refuse_blanks
 from kgml.data.columns import UNKNOWN, Categorical, Column, Numeric, spelling
+from kgml.data.grid import Grid
 from kgml.data.roles import Roles, row_weights
-from kgml.data.schema import Kind, Schema, fit_schema
+from kgml.data.schema import Kind, Schema, fit_schema, refuse_infinity
 from kgml.data.table import Table
 from kgml.data.widening import new_levels_merged
-from kgml.errors import KgmlError
 from kgml.sources.sample import Sample
 from kgml.stats.design import cluster_codes
 
@@ -27,21 +27,39 @@ class Layout:
 
     known: Mapping[str, Column]
     roles: Roles
+    grid: Grid | None = None  # an amount's cells, once the knowledge has been read
 
     @property
     def outcome(self) -> Column:
+        """With its classes, or an amount's few bins."""
         return self.known[self.roles.target]
 
     @property
     def is_amount(self) -> bool:
-        """Then a frame holds the target's numbers, and a row's label is the code of its bin."""
+        """Then a frame holds the target's numbers, and a row's label is the code of its cell."""
         return isinstance(self.outcome, Numeric)
 
     @property
-    def target(self) -> Categorical:
-        """The outcome, where it has classes."""
+    def target(self) -> Column:
+        """The outcome as a model has it: with its classes, or with an amount's cells as classes."""
+        return self.outcome if self.grid is None else self.grid.column
+
+    @property
+    def classes(self) -> Categorical:
+        """The outcome, where it is no amount."""
         assert isinstance(self.outcome, Categorical)
         return self.outcome
+
+    @property
+    def coarse_target(self) -> Column:
+        """The outcome as reports and networks have it: an amount is in a dozen bands."""
+        return self.outcome if self.grid is None else self.grid.bands
+
+    def drawn(self, labels: Ints, rng: np.random.Generator) -> pd.Series:
+        """A value of the target for each label, as a frame holds it."""
+        if self.grid is not None:
+            return pd.Series(self.grid.draw(labels, rng))
+        return pd.Series(np.array(self.target.states, dtype=object)[labels], dtype="string")
 
     @property
     def numbers(self) -> list[str]:
@@ -49,7 +67,7 @@ class Layout:
 
     @property
     def n_classes(self) -> int:
-        return self.outcome.n_states
+        return self.target.n_states
 
     @property
     def not_predictors(self) -> tuple[str, ...]:
@@ -74,8 +92,10 @@ class Layout:
             name: "numeric" if isinstance(self.known[name], Numeric) else "categorical"
             for name in features
         }
-        target = self.target
-        columns = fit_schema(frame, target.name, kinds).columns
+        target = self.coarse_target
+        columns = fit_schema(
+            frame, target if isinstance(target, Numeric) else target.name, kinds
+        ).columns
         return Schema(tuple(target if c.name == target.name else c for c in columns), target.name)
 
     def open(self, table: Table, like: Table) -> Table:
@@ -129,9 +149,9 @@ class Layout:
 
         labels, target = np.full(len(frame), -1), self.roles.target
         if target in frame.columns:
-            if self.is_amount and np.isinf(frame[target].to_numpy()).any():
-                raise KgmlError(f"{target!r} in {source} holds an infinity, so it has no mean.")
-            labels = np.where(frame[target].isna(), -1, self.outcome.encode(frame[target]))
+            if self.is_amount:
+                refuse_infinity(frame[target], source)
+            labels = np.where(frame[target].isna(), -1, self.target.encode(frame[target]))
         return Sample(frame, weights, clusters, labels, strata)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,8 @@ _MOST_SPARED = 0.15  # of the labelled rows, which then calibrate and do not tra
 
 # "yes=2:4", several of those, or {"yes": (2, 4)}.
 OddsLike: TypeAlias = str | Sequence[str] | Mapping[object, float | Sequence[float]] | None
+# "100:300", (100, 300), or one number.
+ShiftLike: TypeAlias = str | float | Sequence[float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +86,31 @@ class FollowUp:
 class OutsideOdds:
     """Unseen rows have `low` to `high` (classes,) times the odds of like rows that were seen."""
 
+    FLAG: ClassVar = "--outside-odds"
+
     low: Floats
     high: Floats
 
     @property
     def middle(self) -> Floats:
         return np.asarray(np.sqrt(self.low * self.high))
+
+
+@dataclass(frozen=True)
+class OutsideShift:
+    """Unseen rows have amounts from `low` to `high` above those of like rows that were seen."""
+
+    FLAG: ClassVar = "--outside-shift"
+
+    low: float
+    high: float
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
+
+Outside: TypeAlias = OutsideOdds | OutsideShift
 
 
 def read_follow_up(
@@ -129,11 +150,35 @@ def read_follow_up(
     return FollowUp(table, rows, all_rows)
 
 
+def read_shift(given: ShiftLike, target: Column) -> OutsideShift | None:
+    if given is None:
+        return None
+    if isinstance(target, Categorical):
+        raise KgmlError(
+            f"--outside-shift is about an amount, and {target.name!r} has classes. Give "
+            "--outside-odds CLASS=LOW:HIGH."
+        )
+    parts = given.split(":") if isinstance(given, str) else np.ravel(given).tolist()
+    try:
+        ends = [float(part) for part in parts]
+    except (TypeError, ValueError):
+        ends = []
+    if not 1 <= len(ends) <= 2 or not -math.inf < ends[0] <= ends[-1] < math.inf:
+        raise KgmlError(
+            f"--outside-shift is {given!r}. Give LOW:HIGH in the units of {target.name!r}, with "
+            "the lower first, as in 100:300 or -50:0."
+        )
+    return OutsideShift(ends[0], ends[-1])
+
+
 def read_odds(given: OddsLike, target: Column) -> OutsideOdds | None:
     if not given:
         return None
     if not isinstance(target, Categorical):
-        raise KgmlError(f"--outside-odds is about classes, and {target.name!r} is an amount.")
+        raise KgmlError(
+            f"--outside-odds is about classes, and {target.name!r} is an amount. Give "
+            "--outside-shift LOW:HIGH, in its units."
+        )
     if isinstance(given, Mapping):
         given = [f"{name}={':'.join(map(str, np.ravel(ends)))}" for name, ends in given.items()]
     ends, named = np.ones((2, target.n_states)), set[int]()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from kgml.census.marginal import Marginal
 from kgml.data.arrays import Floats, Ints
-from kgml.data.columns import UNKNOWN, Categorical, Column
+from kgml.data.columns import UNKNOWN, Categorical, Column, class_places
 from kgml.data.row_functions import Lookup
 from kgml.facts.solving import meet
 from kgml.stats.raking import Margin
@@ -22,11 +22,16 @@ def table_size(table: Marginal) -> float:
     return min(table.effective_size or table.total or SIZE_OF_SHARES, _LARGEST_SIZE)
 
 
-def lined_up(table: Marginal, target: Categorical) -> Marginal:
-    """With the target, if it has it, as the last column, and over the target's own classes."""
+def lined_up(table: Marginal, target: Column) -> Marginal:
+    """With the target, if it has it, as the last column, and over the target's own classes.
+
+    An amount keeps the table's bands.
+    """
     if target.name not in table.names:
         return table
     table = table.over([*features_of(table, target).names, target.name])
+    if not isinstance(target, Categorical):
+        return table
     codes = np.array([*map(target.code, table.columns[-1].states), UNKNOWN])
     to_classes = codes[:, None] == np.arange(target.n_states + 1)
     shares = table.shares @ to_classes
@@ -46,10 +51,17 @@ def features_of(table: Marginal, target: Column) -> Marginal:
 
 def cells_by_class(table: Marginal, frame: pd.DataFrame, target: Column) -> Ints:
     """(rows, classes): the cell of a lined-up table that each row would be in, in each class."""
-    cells, classes = features_of(table, target).cells_of(frame)[:, None], np.arange(target.n_states)
-    return (
-        cells * (len(classes) + 1) + classes if target.name in table.names else cells + 0 * classes
-    )
+    cells = features_of(table, target).cells_of(frame)[:, None]
+    if target.name not in table.names:
+        return cells.repeat(target.n_states, axis=1)
+    return np.asarray(cells * table.shares.shape[-1] + _places(table, target))
+
+
+def _places(table: Marginal, target: Column) -> Ints:
+    """(classes,): on the last axis of a lined-up table. An amount's cells share its bands."""
+    if isinstance(target, Categorical):
+        return np.arange(target.n_states)
+    return class_places(target, table.columns[-1])
 
 
 def part_of(table: Marginal, amounts: Floats, noise: float = 0.0) -> Marginal:
@@ -94,5 +106,5 @@ def class_margins(
 
 def as_lookup(table: Marginal, factors: Floats, target: Column) -> Lookup:
     has_target, ones = target.name in table.names, np.ones(target.n_states)
-    by_class = factors[..., :-1] if has_target else factors[..., None] * ones
+    by_class = factors[..., _places(table, target)] if has_target else factors[..., None] * ones
     return Lookup(features_of(table, target).columns, np.log(by_class))

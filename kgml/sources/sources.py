@@ -14,7 +14,7 @@ from kgml.sources.checks.blanks import HotDeck
 from kgml.sources.checks.conflicts import Conflict, NamedSample
 from kgml.sources.layout import Layout
 from kgml.sources.networks import Statements
-from kgml.sources.outside import FollowUp, OutsideOdds
+from kgml.sources.outside import FollowUp, Outside
 from kgml.sources.references import Reference
 from kgml.sources.sample import Sample
 from kgml.sources.states import feature_columns
@@ -32,7 +32,7 @@ class Sources:
     labelled_reference: Reference | None
     unlabelled_reference: Reference | None
     follow_up: FollowUp | None
-    outside_odds: OutsideOdds | None
+    outside_odds: Outside | None  # or for an amount, a shift
     tables: tuple[Marginal, ...]  # lined up with the target; a spec's tables are among them
     facts: tuple[Fact, ...]
     impossible: tuple[Fact, ...]

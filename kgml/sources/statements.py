@@ -14,21 +14,23 @@ from kgml.data.columns import Column, Numeric
 from kgml.data.conditions import Condition
 from kgml.data.phrases import describe_state
 from kgml.facts.fact import Fact, Trend, about, cells_in
+from kgml.facts.mean_fact import MeanFact, has_value
 from kgml.network.tables import ANY, ProbabilityTable, States
 from kgml.sources.checks.conflicts import NamedSample, against_facts, conflicts_among, source_name
+from kgml.sources.facts import classes_of
 from kgml.sources.sample import Sample
 from kgml.sources.sources import Sources
 from kgml.stats.raking import AMONG, EVENT
 
-Kind: TypeAlias = Literal["range", "comparison", "direction", "probability", "impossible"]
+Kind: TypeAlias = Literal["range", "mean", "comparison", "direction", "probability", "impossible"]
 MOST_PROBABILITIES = 200  # another tool's network can state millions
 
 
 @dataclass(frozen=True)
 class Checked:
-    """The values are shares, or for a comparison ratios. They are None where no row can tell.
+    """The values are shares, means, or a comparison's ratios. None where no row can tell.
 
-    A direction's is the class's share in the column's upper half, over that in its lower half.
+    A direction's is the share or the mean in the column's upper half, over that in its lower half.
     """
 
     text: str
@@ -53,15 +55,15 @@ def check_statements(
 ) -> tuple[Checked, ...]:
     """The facts in order, then the rest. `mass` (rows, classes) is the population as it now is."""
     knowledge, layout, biased = sources.statements.knowledge, sources.layout, sources.biased
-    target = None if layout.is_amount else layout.outcome
+    target = classes_of(mass, layout)
     ranges = [fact for fact in knowledge.facts if isinstance(fact, Fact)]
     tests = against_facts(knowledge.name, ranges, [NamedSample(biased.name, biased.rows)])
     missed, used = {c.sources[0] for c in conflicts_among(list(tests))}, sources.facts
 
     said: list[tuple[Fact, Kind]] = [
-        (_halves(each, layout.outcome, biased.rows), "direction")
+        (_halves(each, layout.target, biased.rows), "direction")
         if isinstance(each, Trend)
-        else (each, "range" if each.versus is None else "comparison")
+        else (each, _kind(each))
         for each in knowledge.facts
     ]
     known = layout.known.keys()
@@ -92,6 +94,12 @@ def check_statements(
     return tuple(checked(*each) for each in said)
 
 
+def _kind(fact: Fact) -> Kind:
+    if fact.versus is not None:
+        return "comparison"
+    return "mean" if isinstance(fact, MeanFact) else "range"
+
+
 def _value(fact: Fact, rows: Sample) -> float:
     return fact.value(fact.cells_of(rows.frame), rows.weights[:, None])
 
@@ -101,10 +109,12 @@ def _halves(trend: Trend, target: Column, rows: Sample) -> Fact:
     middle = values[values > values.min()].min(), values.median()
     column = Numeric(trend.column.name, (float(np.nan_to_num(max(middle))),))
     lower, upper = ({column.name: Condition.of(column, half)} for half in np.eye(2, dtype=bool))
-    event = trend.event(target)
     ends = (1.0, math.inf) if trend.rises else (0.0, 1.0)
     said = trend.text, trend.text, trend.line, trend.note
-    return Fact(*said, (target, column), event, upper, *ends, versus=lower)
+    if isinstance(target, Numeric):
+        event = has_value(target)
+        return MeanFact(*said, (target, column), event, upper, *ends, lower, name=target.name)
+    return Fact(*said, (target, column), trend.event(target), upper, *ends, versus=lower)
 
 
 @dataclass(frozen=True, eq=False)

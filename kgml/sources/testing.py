@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from kgml.errors import KgmlError, suggestion
 from kgml.sources import references
 from kgml.sources.biased import BiasedTable
 from kgml.sources.checks.overlap import Matcher
-from kgml.sources.layout import Layout
 from kgml.sources.outside import FollowUp
 from kgml.sources.sample import Sample
 
@@ -50,18 +49,18 @@ def read_test(
             "are not a fair sample. Give --test rows that were all labelled, or leave it out."
         )
     references.check_weights_used(table, frame, biased)
-    notes = references.check_labels(target, table, frame)
+    notes = [] if layout.is_amount else references.check_labels(layout.classes, table, frame)
     frame = references.without_repeats(table, frame[~gaps], biased, notes)
     for note in notes:
         logger.warning("%s", note)
-    rows = Layout(layout.known, weighed_in(table, layout.roles)).rows(
+    rows = replace(layout, roles=weighed_in(table, layout.roles)).rows(
         frame, table.name, labelled=True
     )
     if not rows.labelled:
         label = spelling(rows.frame[target.name].iloc[rows.labels.argmin()])
         raise KgmlError(
             f"{table.name} has the label {label!r}, which is in neither the data nor the "
-            "knowledge. " + suggestion(label, target.levels)
+            "knowledge. " + suggestion(label, target.states)
         )
     references.check_size(table, rows)
     for other in known:

@@ -44,9 +44,9 @@ def relative_change(new: Array, old: Array, design: Design) -> Interval:
     return t_interval(mean(design, new) / mean(design, old) - 1)
 
 
-def word_for(gain: Interval, log_loss: float) -> Word:
-    """The one rule for a verdict. `log_loss` is that of the model before."""
-    if abs(gain.value) < TOO_SMALL * log_loss:
+def word_for(gain: Interval, yardstick: float) -> Word:
+    """The one rule for a verdict. For classes, the `yardstick` is the log loss before."""
+    if abs(gain.value) < TOO_SMALL * yardstick:
         return "unclear"
     return "helped" if gain.low > 0 else "hurt" if gain.high < 0 else "unclear"
 

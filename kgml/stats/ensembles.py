@@ -179,6 +179,65 @@ def _grow(
     return _parsed(texts, intercepts), best
 
 
+def boost_amount(
+    inputs: Array,
+    amounts: Floats,
+    weights: Floats,
+    held: Bools,
+    *,
+    rounds: int,
+    signs: Ints | None = None,
+    edges: Mapping[int, Sequence[float]] | None = None,
+    **settings: Any,
+) -> tuple[Ensemble, int]:
+    """As `boost`, by least squares. The first of two logits is 0, and the second the prediction.
+
+    `signs` is (inputs,).
+    """
+    if signs is not None:
+        settings["monotone_constraints"] = signs.tolist()
+    return with_lightgbm(
+        _grow_amount, inputs, amounts, weights, held, rounds, edges or {}, settings
+    )
+
+
+def _grow_amount(
+    inputs: Array,
+    amounts: Floats,
+    weights: Floats,
+    held: Bools,
+    rounds: int,
+    edges: Mapping[int, Sequence[float]],
+    settings: dict[str, Any],
+) -> tuple[Ensemble, int]:
+    lightgbm = extra("lightgbm", "Growing trees")
+    settings, training = _SETTINGS | {"max_delta_step": 0.0} | settings, weights * ~held
+    intercepts = np.array([0, np.average(amounts, weights=training)])
+    data = _binned(lightgbm, inputs, edges, settings)
+    if not any(data.feature_num_bin(place) > 1 for place in range(inputs.shape[1])):
+        return _parsed({}, intercepts), 0
+    booster, errors = lightgbm.Booster(settings, data), np.zeros(len(amounts))
+
+    def gradients(scores: Floats, _: object) -> tuple[Floats, Floats]:
+        errors[:] = intercepts[1] + scores - amounts
+        return training * errors, training
+
+    least, best, kept = np.inf, 0, 0
+    with progress("Growing trees", rounds) as advance:
+        for done in range(rounds + 1):
+            size = booster.current_iteration()  # the errors are those of so many trees
+            booster.update(fobj=gradients)
+            loss = float(weights[held] @ errors[held] ** 2)
+            if not held.any() or loss < least * (1 - _LEAST_GAIN):
+                least, best, kept = loss, done, size
+            if done - best >= 2 * _PATIENCE:
+                break
+            advance(1)
+    return _parsed(
+        {1: booster.model_to_string(num_iteration=kept)} if kept else {}, intercepts
+    ), best
+
+
 def _binned(
     lightgbm: Any, inputs: Array, edges: Mapping[int, Sequence[float]], settings: dict[str, Any]
 ) -> Any:

@@ -17,7 +17,8 @@ _RUNAWAY = 1e100  # margins that cannot all be met drive their factors apart wit
 _MOST_LOG_ODDS = 20.0  # that a range may move its share by
 
 EVENT, AMONG, VERSUS = 1, 2, 4  # a weight's cell in a range is the sum of those that it is in
-_IN = {flag: 1.0 * (np.arange(8) & flag > 0) for flag in (EVENT, AMONG, VERSUS)}
+FLAGS = 8  # the cells that those make
+_IN = {flag: 1.0 * (np.arange(FLAGS) & flag > 0) for flag in (EVENT, AMONG, VERSUS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,20 @@ class Range:
     low: float
     high: float
     compared: bool = False
-    shape = (8,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (FLAGS,)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has two ends."""
+        return self.low > 0 and self.high < (math.inf if self.compared else 1)
+
+    @property
+    def unit(self) -> float:
+        """What a miss is large or small beside."""
+        return 1.0
 
     def value(self, weights: Floats) -> float:
         return self._value(tally(self.cells, weights, self.shape))
@@ -181,7 +195,7 @@ def _within_reach(
 ) -> tuple[Margin | Range, Ints | slice]:
     """The rule for the weights that it reads, and their flat places. A range reads its groups."""
     cells = np.broadcast_to(rule.cells, shape).ravel()
-    places = np.flatnonzero(cells >= AMONG) if isinstance(rule, Range) else slice(None)
+    places = np.flatnonzero(cells & (AMONG | VERSUS)) if isinstance(rule, Range) else slice(None)
     return replace(rule, cells=cells[places].astype(np.intp)), places
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Floats
-from kgml.data.columns import Categorical
+from kgml.data.columns import Column
 from kgml.data.row_functions import Lookup, summed
 from kgml.sources.sample import Sample
 from kgml.stats.softmax import of_own_class
@@ -29,7 +29,7 @@ class SelectionModel:
     factors: tuple[Factor, ...] = ()
 
     @classmethod
-    def of_lookups(cls, lookups: Sequence[Lookup], target: Categorical) -> Self:
+    def of_lookups(cls, lookups: Sequence[Lookup], target: Column) -> Self:
         """From lookups that add up to -log s for each class."""
 
         def factor(frame: pd.DataFrame) -> Floats:

@@ -112,8 +112,11 @@ def test_a_booster_with_categories_of_numbers_an_array_or_several_classes(coded)
 def test_a_booster_without_probabilities_or_the_tables_classes_is_refused(coded, loans):
     with pytest.raises(KgmlError, match=r"classes are \['0', '1'\].*score=\{'yes': COL\}"):
         wrapped(loans, lightgbm_booster(*coded)[0])
-    with pytest.raises(KgmlError, match="objective is 'regression'"):
-        make_learner(lightgbm.train({"verbosity": -1}, lightgbm.Dataset(*coded), 2))
+    with pytest.raises(KgmlError, match="has classes, and your Booster predicts an amount"):
+        wrapped(loans, lightgbm.train({"verbosity": -1}, lightgbm.Dataset(*coded), 2))
+    with pytest.raises(KgmlError, match="objective is 'cross_entropy_lambda'"):
+        settings = {"verbosity": -1, "objective": "cross_entropy_lambda"}
+        make_learner(lightgbm.train(settings, lightgbm.Dataset(*coded), 2))
 
 
 @pytest.mark.parametrize(

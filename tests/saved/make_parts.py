@@ -1,6 +1,7 @@
 """Write small synthetic models of the present format, with their scores, into a new folder.
 
 python tests/saved/make_parts.py tests/saved/format-N-parts
+python tests/saved/make_parts.py tests/saved/format-N-amounts-parts
 """
 
 import shutil
@@ -18,6 +19,11 @@ facts:
   - {share: {default: yes}, between: [45%, 50%]}
   - {share: {city: south}, about: 30%}
   - {share: {default: yes}, falls with: income}
+"""
+MEANS = """facts:
+  - {mean: income, between: [36, 38]}
+  - {share: {city: south}, about: 30%}
+  - {mean: income, falls with: old}
 """
 
 
@@ -48,15 +54,30 @@ def models(scratch):
     }
 
 
+def amounts(scratch):
+    everyone, audit = (rows.drop(columns="default") for rows in (people(400, 0), people(40, 1)))
+    seen = everyone.city != "south"
+    (spec := scratch / "rules.yaml").write_text(MEANS)
+    small = kgml.Settings(epochs=2, embedding=2, hidden=(4,), cin=(2,))
+    book = everyone.assign(income=everyone.income.where(seen), old=25 / everyone.old**0.5 - 12)
+    common = {"table": everyone[seen], "target": "income"}
+    return {
+        "wbdf-stacked": kgml.correct(**common, reference=audit, settings=small),
+        "lightgbm-facts": kgml.correct(**common, spec=spec, classifier="lightgbm"),
+        "score-shift": kgml.correct(book, target="income", score="old", outside_shift=(2, 6)),
+    }
+
+
 def main(folder):
     for part in ("inputs", "expected", "models"):
         (folder / part).mkdir(parents=True)
     (new := people(30, 2)).to_csv(folder / "inputs" / "new.csv", index=False)
     with tempfile.TemporaryDirectory() as scratch:
-        for name, result in models(Path(scratch)).items():
+        make = amounts if "amounts" in folder.name else models
+        for name, result in make(Path(scratch)).items():
             result.model.save(Path(scratch, name))
             shutil.make_archive(folder / "models" / name, "zip", scratch, name)
-            scores = result.model.predict(new).round(6)
+            scores = result.model.predict(new, quantiles=[0.9] if make is amounts else ()).round(6)
             scores.to_csv(folder / "expected" / f"{name}.csv", index=False)
 
 

@@ -65,15 +65,12 @@ def test_a_column_that_is_constant_among_the_labelled_rows_is_a_finding(lender):
     assert "arrears is yes" in [group.group for group in found.absent]
 
 
-def test_many_numbers_as_classes_point_to_estimate(lender, caplog):
+def test_many_numbers_are_an_amount_unless_named_as_codes(lender):
     rows = lender.everyone(600).assign(score=lambda rows: rows.score // 10)
-    gathered(rows[:400], "score", reference=rows[400:].drop(columns="score"))
-    assert "kgml estimate" in caplog.text
-    caplog.clear()
-    gathered(
-        rows[:400], Roles("score", categorical="score"), reference=rows[400:].drop(columns="score")
-    )
-    assert "kgml estimate" not in caplog.text
+    reference = rows[400:].drop(columns="score")
+    assert gathered(rows[:400], "score", reference=reference).layout.is_amount
+    codes = gathered(rows[:400], Roles("score", categorical="score"), reference=reference)
+    assert codes.layout.n_classes == rows.score[:400].nunique()
 
 
 def test_each_kind_of_pair_of_sources_can_conflict(lender):

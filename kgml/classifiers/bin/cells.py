@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Array, Floats, Ints
-from kgml.data.columns import Column
+from kgml.data.columns import Column, class_places
 from kgml.network.network import Network
 
 _LEAST = 1e-12  # keeps an impossible cell's logarithm finite
@@ -97,7 +97,7 @@ class BinCells:
             first += int(group.max(initial=-1)) + 1
         counted = np.log(np.concatenate(probabilities).clip(min=_LEAST)).astype(np.float32)
         return {
-            "places": target.encode(pd.Series(self.network.schema.classes)).astype(np.int64),
+            "places": class_places(self.network.schema.target_column, target).astype(np.int64),
             "counted": counted,
             "groups": np.concatenate(groups),
             "single": np.concatenate(single).astype(bool),

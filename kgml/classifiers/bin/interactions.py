@@ -198,5 +198,6 @@ def _interaction(
 def _class_names(broad: Bin) -> list[str]:
     """The BIN's classes as the model spells them."""
     target = broad.schema.target_column
-    assert isinstance(target, Categorical)
+    if not isinstance(target, Categorical):  # an amount's bins
+        return list(broad.network.schema.classes)
     return [target.levels[target.code(name)] for name in broad.network.schema.classes]

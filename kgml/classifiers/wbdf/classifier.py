@@ -14,7 +14,7 @@ from kgml.classifiers.protocol import Record
 from kgml.classifiers.wbdf.architectures import PARTS
 from kgml.classifiers.wbdf.inputs import Inputs
 from kgml.classifiers.wbdf.layers.batch import Sizes
-from kgml.classifiers.wbdf.layers.broad import Broad, TrainedBroad
+from kgml.classifiers.wbdf.layers.broad import Broad, MeanOfBins, TrainedBroad
 from kgml.classifiers.wbdf.layers.embeddings import Embeddings
 from kgml.classifiers.wbdf.layers.net import Net, Output, WithEmbeddings
 from kgml.classifiers.wbdf.plan import Design
@@ -23,6 +23,7 @@ from kgml.classifiers.wbdf.world import choose_device
 from kgml.data.arrays import Floats
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema
+from kgml.data.target import Amount
 from kgml.network.network import Network
 from kgml.stats.softmax import log_normalised
 
@@ -61,12 +62,15 @@ class Wbdf:
                     return built
                 size = design.sizes.embedding
                 return WithEmbeddings(built, Embeddings(shape=inputs.shape, size=size))
-            if inputs.cells is None:
-                return Broad()
-            arrays = inputs.cells.arrays(inputs.schema.target_column)
-            return TrainedBroad(
-                form=design.broad, **{k: torch.tensor(a) for k, a in arrays.items()}
-            )
+            broad = Broad()
+            if inputs.cells is not None:
+                arrays = inputs.cells.arrays(inputs.schema.target_column)
+                tensors = {key: torch.tensor(array) for key, array in arrays.items()}
+                broad = TrainedBroad(form=design.broad, **tensors)
+            if not inputs.schema.is_amount:
+                return broad
+            target = Amount.of(inputs.schema.target_column)
+            return MeanOfBins(broad, torch.tensor(target.to_logits(target.bin_means)).float())
 
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -83,6 +87,7 @@ class Wbdf:
         if self.inputs.network is None or "broad" not in self.design.parts:
             return None
         broad, changes = self.net.parts["broad"], None
+        broad = broad.broad if isinstance(broad, MeanOfBins) else broad
         # Eq. 6 trains exponents and leaves theta alone, and its powers are no probabilities.
         if isinstance(broad, TrainedBroad) and broad.form == "eq7":
             with torch.no_grad():

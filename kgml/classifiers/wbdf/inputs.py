@@ -14,9 +14,10 @@ from kgml.classifiers.bin.cells import BinCells
 from kgml.classifiers.mix import typical_codes
 from kgml.classifiers.wbdf.layers.batch import Batch, Shape
 from kgml.data.arrays import Floats, Ints
-from kgml.data.columns import Numeric
+from kgml.data.columns import Numeric, class_places
 from kgml.data.schema import Schema
 from kgml.data.special_codes import SpecialCodes
+from kgml.data.target import Amount
 from kgml.network.network import Network
 from kgml.network.structure import Information
 
@@ -57,7 +58,7 @@ class Inputs:
             sizes=tuple(self.schema[name].n_states + 1 for name in features),
             commonest=tuple(mode(self.typical[name]) + 1 for name in features),
             knots=tuple(len(self.knots.get(name, ())) for name in features),
-            n_classes=len(self.schema.classes),
+            n_classes=self.schema.n_logits,
             uncrossed=tuple(map(features.index, self.uncrossed)),
         )
 
@@ -89,10 +90,16 @@ class Inputs:
             positions=_tensor(self._positions(frame)),
             bin_logits=_tensor(self._bin_logits(frame, codes, counted)),
             bin_cells=_tensor(cells, np.int32),
-            labels=_tensor(codes[:, target], np.int64),
+            labels=self._labels(frame, codes[:, target]),
             weights=_tensor(np.ones(n_rows) if weights is None else weights),
             offsets=_tensor(np.empty((n_rows, 0)) if offsets is None else offsets),
         )
+
+    def _labels(self, frame: pd.DataFrame, codes: Ints) -> torch.Tensor:
+        if not self.schema.is_amount:
+            return _tensor(codes, np.int64)
+        target = Amount.of(self.schema.target_column)
+        return _tensor(target.standardised(target.outcomes(frame)[:, 0]))
 
     def _positions(self, frame: pd.DataFrame) -> Floats:
         positions = np.empty((len(frame), len(self.knots)), dtype=np.float32)
@@ -110,7 +117,7 @@ class Inputs:
         n_classes = len(self.schema.classes)
         # The BIN has no opinion on a class that it lacks.
         logits = np.full((len(frame), n_classes), -np.log(n_classes))
-        places = self.schema.target_column.encode(pd.Series(self.network.schema.classes))
+        places = class_places(self.network.schema.target_column, self.schema.target_column)
         logits[:, places] = self.network.class_log_probs(
             frame,
             counted=None if counted is None else counted > 0,

@@ -31,7 +31,12 @@ def with_offsets(logits: Tensor, rows: Batch) -> Tensor:
 
 
 def weighted_loss(logits: Tensor, rows: Batch) -> Tensor:
-    """Eq. 9 for (rows, C) logits, or for each part's in (P, rows, C), summed with row weights."""
+    """Eq. 9 for (rows, C) logits, or for each part's in (P, rows, C), summed with row weights.
+
+    An amount's loss is half its squared error.
+    """
+    if rows.is_amount:
+        return ((logits[..., 1] - logits[..., 0] - rows.labels).square() * rows.weights).sum() / 2
     # With the few classes outermost, the softmax runs over contiguous rows.
     log_probs = with_offsets(logits, rows).transpose(-1, -2).contiguous().log_softmax(dim=-2)
     own = log_probs.gather(-2, rows.labels.expand(*logits.shape[:-2], 1, -1))

@@ -25,8 +25,8 @@ from kgml.stats.forests import grow_forest
 from kgml.stats.penalised import Multinomial
 from kgml.stats.softmax import floored, log_normalised
 
-_TREES = 100  # leaves each row 30 for its own prediction
-_LEAVES = 1000  # about the most in a tree, which bounds the saved model's size
+TREES = 100  # leaves each row 30 for its own prediction
+LEAVES = 1000  # about the most in a tree, which bounds the saved model's size
 # What the ridge fit's coefficients are expected to be, as standard deviations: everywhere, in gaps.
 _INTERCEPT = (0.2, 2.0)
 _SLOPE = (0.1, 0.4)
@@ -48,8 +48,8 @@ def fit_forest(
         rows.weights,
         rows.clusters,
         rng,
-        n_trees=_TREES,
-        leaf=leaf + len(rows) // _LEAVES,
+        n_trees=TREES,
+        leaf=leaf + len(rows) // LEAVES,
     )
     out_of_bag = log_normalised(np.log(probabilities + COMPONENT_FLOOR))
     return Component(ForestComponent(ForestInputs(features), forest), out_of_bag)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from kgml.census.marginal import Marginal
 from kgml.correction.actions import Action, Adjustments
-from kgml.correction.steps.holes import CERTAIN, IN_EMPTY_CELLS
-from kgml.correction.steps.monotone import fit_monotone
+from kgml.correction.steps.holes import CERTAIN, less_sure
+from kgml.correction.steps.monotone import fit_monotone, fit_monotone_mean
 from kgml.correction.steps.offsets import PredictorProjection
 from kgml.data.arrays import Floats
 from kgml.data.row_functions import Lookup, summed
@@ -83,10 +83,10 @@ class Expert:
         flags = [flag for flag in absent if hidden.isdisjoint(c.name for c in flag.columns)]
         if flags:
             in_absent = LogitNonOverlap((Lookup((), np.array([-CERTAIN])), *flags))
-            fallback = Fallback(in_absent, IN_EMPTY_CELLS)
+            fallback = Fallback(in_absent, less_sure(self.layout))
             added += Adjustments.of(fallback, Action("tempered without overlap"))
         met = self._met(_followed_by(model, added))
-        tempering = Adjustments() if calibrated else _tempering(met)
+        tempering = Adjustments() if calibrated or self.layout.is_amount else _tempering(met)
         if tempering.steps:
             added += tempering
             met = replace(self._met(_followed_by(model, added)), moved=met.moved)
@@ -102,7 +102,8 @@ class Expert:
             column.name: SpecialCodes.among(column.numbers(self.biased.frame[column.name]))
             for column in (trend.column for trend in self.trends)
         }
-        step = fit_monotone(self.trends, target, features, frame, weights, model.log_probs, codes)
+        fit = fit_monotone if model.grid is None else fit_monotone_mean
+        step = fit(self.trends, target, features, frame, weights, model.log_probs, codes)
         columns = tuple(direction.column.name for direction in step.directions)
         return Adjustments.of(step, Action("made monotone", columns=columns))
 

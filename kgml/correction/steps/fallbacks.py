@@ -3,11 +3,14 @@
 import numpy as np
 
 from kgml.correction.actions import Action, Adjustments
+from kgml.correction.steps import amount_components
 from kgml.correction.steps.components import fit_forest
+from kgml.data.grid import Grid
 from kgml.data.row_functions import Features
 from kgml.diagnosis.terms import Selection
+from kgml.model.amount_steps import Widening
 from kgml.model.non_overlap import ForestNonOverlap
-from kgml.model.steps import Fallback, Graft, Step, Tempering
+from kgml.model.steps import Chain, Fallback, Graft, Step, Tempering
 from kgml.sources.references import Reference
 from kgml.sources.sample import Sample
 from kgml.stats.forests import grow_forest
@@ -19,6 +22,7 @@ _MIDWAY_RATIO = (
 )
 # It keeps the ranking, and a row's loss under log(5 C).
 _TEMPERED = Tempering(sharpness=0.6, smoothing=0.2)
+_WIDER = 1.3  # an amount's spread
 
 
 def fit_fallbacks(
@@ -26,6 +30,7 @@ def fit_fallbacks(
     biased: Sample,
     reference: Reference,
     found: Selection,
+    grid: Grid | None,
     rng: np.random.Generator,
 ) -> Adjustments:
     """A labelled reference with fewer columns answers from those; one without labels cannot."""
@@ -33,9 +38,16 @@ def fit_fallbacks(
     if not features.columns:
         return Adjustments()
     rows, adjustments = reference.rows.at_most(_ROWS, rng), Adjustments()
-    fallback: Step = _TEMPERED
+    fallback: Step = _TEMPERED if grid is None else Widening(grid.means, _WIDER)
     action = Action("tempered without overlap")
-    if rows.labelled:
+    if rows.labelled and grid is not None:
+        # The classifier cannot score these rows, so all start from the same distribution.
+        start = np.tile(np.log(rows.class_shares(found.n_classes) + 1e-9), (len(rows), 1))
+        inputs = amount_components.refinement(grid, features, start)
+        amounts = grid.column.numbers(rows.frame[grid.column.name])
+        forest = amount_components.fit_forest(inputs, rows, amounts, start, rng, of_residuals=False)
+        fallback, action = Chain((fallback, forest.step)), Action("replaced without overlap")
+    elif rows.labelled:
         fallback = fit_forest(features, rows, found.n_classes, rng, leaf=_LEAF).step
         action = Action("replaced without overlap")
         absent = biased.class_shares(found.n_classes) == 0

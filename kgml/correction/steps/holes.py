@@ -8,6 +8,7 @@ import pandas as pd
 from kgml.census.marginal import Marginal
 from kgml.data.arrays import Floats
 from kgml.data.row_functions import Lookup
+from kgml.model.amount_steps import Widening
 from kgml.model.non_overlap import LogitNonOverlap
 from kgml.model.stack import Stack
 from kgml.model.steps import Chain, Fallback, Offset, Step, Tempering
@@ -17,12 +18,18 @@ from kgml.weighting.overlap import absent_cells
 
 _SYNTHETIC_ROWS = 3000  # gives the empty cells' class shares to a point
 # It keeps the ranking, and lets a table move any class.
-IN_EMPTY_CELLS = Tempering(sharpness=0.5, smoothing=0.25)
+_TEMPERED = Tempering(sharpness=0.5, smoothing=0.25)
+_WIDER = 1.5  # an amount's spread
 _WITH_EXPERT = np.array([[0.0, 0.2, 0.8]] * 2)  # the classifier, it softened, the expert's BIN
 CERTAIN = 50.0  # in log odds
 # Tables are rounded and rows are a sample, so an amount between these multiples of the empty cells'
 # share is taken to be theirs.
 _ALL_OF_THEM, _WITH_NOISE = 0.95, 1.25
+
+
+def less_sure(layout: Layout) -> Step:
+    """For the rows of a group that the table lacks."""
+    return _TEMPERED if layout.grid is None else Widening(layout.grid.means, _WIDER)
 
 
 class EmptyCells:
@@ -36,6 +43,7 @@ class EmptyCells:
         rng: np.random.Generator,
     ) -> None:
         self._tables, self._target = tables, layout.target
+        self._less_sure = less_sure(layout)
         self._empty = {t: absent_cells(features_of(t, self._target), biased) for t in tables}
         with_empty = {features_of(t, self._target): e for t, e in self._empty.items() if e.any()}
         self._flags = [Lookup(t.columns, 2 * CERTAIN * e[..., None]) for t, e in with_empty.items()]
@@ -61,11 +69,11 @@ class EmptyCells:
         """
         gap = LogitNonOverlap((Lookup((), np.array([-CERTAIN])), *self._flags))
         if expert is not None:
-            return Fallback(gap, Stack(gap, IN_EMPTY_CELLS, (expert,), _WITH_EXPERT))
+            return Fallback(gap, Stack(gap, self._less_sure, (expert,), _WITH_EXPERT))
         left = list(filter(None, (self._left_over(table, real, seen) for table in self._tables)))
-        mass = np.exp(IN_EMPTY_CELLS(self.frame, log_probs))
+        mass = np.exp(self._less_sure(self.frame, log_probs))
         lookups = rake_classes(left, self._target, self.frame, mass, len(mass), spread=1.0)
-        return Fallback(gap, Chain((IN_EMPTY_CELLS, Offset(lookups, "tables"))))
+        return Fallback(gap, Chain((self._less_sure, Offset(lookups, "tables"))))
 
     def _left_over(self, table: Marginal, real: pd.DataFrame, seen: Floats) -> Marginal | None:
         """The table's counts for the empty cells alone, where they can account for its excess."""

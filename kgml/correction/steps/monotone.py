@@ -1,16 +1,17 @@
 """Make a model keep an expert's directions, by fitting a monotone form to its own answers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from kgml.data.arrays import Floats, Ints
-from kgml.data.columns import Categorical, Numeric
+from kgml.data.columns import Categorical, Column, Numeric
 from kgml.data.row_functions import Features, Lookup, Standardised
 from kgml.data.special_codes import SpecialCodes
 from kgml.facts.fact import Trend
-from kgml.model.rules import Direction, Monotone, log_odds
+from kgml.model.rules import Direction, Monotone, MonotoneMean, as_two_classes, log_odds
 from kgml.stats.penalised import Multinomial
 
 _ROWS = 6000  # each is scored twice
@@ -19,20 +20,22 @@ _STEPS = 40  # of a curve
 
 def fit_monotone(
     trends: Sequence[Trend],
-    target: Categorical,
+    target: Column,
     features: Features,
     frame: pd.DataFrame,
     weights: Floats,
     log_probs_of: Callable[[pd.DataFrame], Floats],
     codes: Mapping[str, SpecialCodes],
+    precision: float = 1.0,
 ) -> Monotone:
     """Fit logit P(class | x) = a logit P(class | x, directed columns held) + sum of f_j(x_j) + b'x.
 
     Each f_j is a monotone step function of a directed column's amounts. A blank, and each of the
     column's special `codes`, is no amount and gets a free term. The form assumes that a directed
     column does not interact with the others. `frame` and `weights` stand for the population, and
-    the trends are about one class, or two.
+    the trends are about one class, or two. Each row counts `precision` times against the priors.
     """
+    assert isinstance(target, Categorical)
     drawn = np.random.default_rng(0).choice(len(frame), _ROWS, p=weights / weights.sum())
     rows, own = frame.iloc[drawn].reset_index(drop=True), target.code(trends[0].level)
     by_column = {trend.column.name: trend for trend in trends}
@@ -51,7 +54,7 @@ def fit_monotone(
         Features(tuple(c for c in features.columns if c.name not in by_column)), rows
     )
     inputs = np.column_stack([np.ones(_ROWS), *flags, free.inputs])
-    odds = _fit(np.column_stack([1 - wanted[:, own], wanted[:, own]]), scores, inputs)
+    odds = _fit(precision * np.column_stack([1 - wanted[:, own], wanted[:, own]]), scores, inputs)
     widths = [1, *(each.shape[1] for each in flags)]
     intercept, *of_flags, slopes = np.split(np.diff(odds.slopes), np.cumsum(widths))
     heights = np.split(odds.factors[1:], np.cumsum([each.shape[1] for each in steps])[:-1])
@@ -69,6 +72,35 @@ def fit_monotone(
     linear = free.linear(slopes, intercept[0])
     return Monotone(
         directions, float(odds.factors[0]), (*terms, linear), every.linear(others[1:], others[0])
+    )
+
+
+def fit_monotone_mean(
+    trends: Sequence[Trend],
+    target: Column,
+    features: Features,
+    frame: pd.DataFrame,
+    weights: Floats,
+    log_probs_of: Callable[[pd.DataFrame], Floats],
+    codes: Mapping[str, SpecialCodes],
+) -> MonotoneMean:
+    """The same for an amount, whose mean is a share of the way across its cells.
+
+    That is a fractional logit (Papke and Wooldridge, 1996). Near the lowest cell, as for a skewed
+    cost, the columns' effects multiply, and in the middle they add.
+    """
+    assert isinstance(target, Numeric)
+    values, two = np.array(target.values), Categorical(target.name, ("low", "high"))
+    shares = (values - values[0]) / np.ptp(values)
+    mean = float(shares @ target.shares)
+    precision = mean * (1 - mean) / float((shares - mean) ** 2 @ target.shares)
+
+    def halves(rows: pd.DataFrame) -> Floats:
+        return as_two_classes(log_probs_of(rows), values)
+
+    trends = [replace(trend, level="high") for trend in trends]
+    return MonotoneMean(
+        values, fit_monotone(trends, two, features, frame, weights, halves, codes, precision)
     )
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from kgml.data.arrays import Floats
+from kgml.data.grid import Grid
 from kgml.data.row_functions import Features, Linear, Lookup, Standardised
 from kgml.diagnosis.terms import Selection
+from kgml.model.amount_steps import Shift
 from kgml.model.non_overlap import LogitNonOverlap
 from kgml.model.steps import Fallback, Offset, Step
 from kgml.sources.biased import BiasedTable
@@ -40,10 +42,17 @@ def fit_nonresponse(
     return LogitNonOverlap((constant, *others))
 
 
-def odds_step(odds: Floats, nonresponse: LogitNonOverlap | None) -> Step:
-    """A pattern mixture: (1 - r(x)) p(y | x) + r(x) q(y | x), with q in proportion to `odds` p.
+def outside_step(
+    stated: Floats | float, grid: Grid | None, nonresponse: LogitNonOverlap | None
+) -> Step:
+    """A pattern mixture: (1 - r(x)) p(y | x) + r(x) q(y | x), with q for the unseen rows.
 
+    q is in proportion to the `stated` odds times p, or for an amount is p with its mean raised.
     r is the propensity of `nonresponse`. Without one, all of the population is unseen and r is 1.
     """
-    offset = Offset((Lookup((), np.log(odds)),), "outside odds")
-    return offset if nonresponse is None else Fallback(nonresponse, offset)
+    unseen: Step
+    if grid is None:
+        unseen = Offset((Lookup((), np.log(np.asarray(stated))),), "outside odds")
+    else:
+        unseen = Shift(grid.means, float(stated))
+    return unseen if nonresponse is None else Fallback(nonresponse, unseen)

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from kgml.correction.actions import Action, Adjustments
-from kgml.correction.steps import components
+from kgml.correction.steps import amount_components, components
 from kgml.correction.steps.components import Component
 from kgml.correction.steps.offsets import PredictorProjection
 from kgml.data.arrays import Floats
+from kgml.data.grid import Grid
 from kgml.data.row_functions import Lookup
 from kgml.diagnosis.comparing import Comparer
 from kgml.diagnosis.terms import Selection
@@ -26,6 +28,9 @@ COMPONENTS = ("ridge", "reference forest", "BIN")
 # Each pair is for rows that biased ones cover, and for the gaps. How far a weight is expected to
 # stray from where it starts; and their sum, which biased rows have calibrated where they cover.
 _SPREAD, _SUM_SPREAD = np.array([0.5, 0.3]), np.array([0.1, 0.5])
+# An amount's far cells must stay all but empty, or they would carry its mean away. So its floor is
+# no hedge, and its weights add up to 1: less would flatten the tails.
+_AMOUNT_FLOOR, _AMOUNT_SUM_SPREAD = 1e-15, np.array([0.003, 0.003])
 _WHERE_COVERED = {"offset": 0.5, "ridge": 0.5}  # where the weights start
 
 
@@ -58,25 +63,29 @@ class Stacker:
         base = self.start + Adjustments.of(offset, Action("selection undone"))
         based = Chain(base.steps)(rows.frame, log_probs)
 
-        forest = components.fit_forest(self.projection.features, rows, based.shape[1], rng)
-        absent = biased.class_shares(log_probs.shape[1]) == 0
-        if absent.any():
-            base += Adjustments.of(Graft(absent, forest.step), Action("classes grafted"))
-            based = grafted(based, forest.out_of_fold, absent)
-        found = {}
-        if np.ptp(rows.labels) > 0:  # models of a single class would only learn to be sure of it
-            found = {"reference forest": forest} if "reference forest" in self.use else {}
-            found |= self._components(rows, based, gap, rng)
+        grid, floor, sum_spread, found = self.layout.grid, CLASSIFIER_FLOOR, _SUM_SPREAD, {}
+        if grid is not None:
+            floor, sum_spread = _AMOUNT_FLOOR, _AMOUNT_SUM_SPREAD
+            found = self._amount_components(grid, rows, based, gap, rng)
+        else:
+            forest = components.fit_forest(self.projection.features, rows, based.shape[1], rng)
+            absent = biased.class_shares(log_probs.shape[1]) == 0
+            if absent.any():
+                base += Adjustments.of(Graft(absent, forest.step), Action("classes grafted"))
+                based = grafted(based, forest.out_of_fold, absent)
+            if np.ptp(rows.labels) > 0:  # models of one class would only learn to be sure of it
+                found = {"reference forest": forest} if "reference forest" in self.use else {}
+                found |= self._components(rows, based, gap, rng)
         if self.expert is not None:
             found["expert's BIN"] = Component(self.expert, self.expert(rows.frame, based))
 
-        scores = [floored(log_probs, CLASSIFIER_FLOOR), floored(based, CLASSIFIER_FLOOR)]
+        scores = [floored(log_probs, floor), floored(based, floor)]
         scores += [component.out_of_fold for component in found.values()]
         names = ("classifier", "offset", *found)
-        weights = _stacking_weights(names, np.array(scores), gap(rows.frame), rows)
+        weights = _stacking_weights(names, np.array(scores), gap(rows.frame), rows, sum_spread)
         kept = np.append([True, True], weights[:, 2:].any(axis=0))
         steps = tuple(c.step for c, used in zip(found.values(), kept[2:], strict=True) if used)
-        stack = Stack(gap, Chain(base.steps), steps, weights[:, kept])
+        stack = Stack(gap, Chain(base.steps), steps, weights[:, kept], floor)
         # With all the weight on the bare classifier, the steps under the stack do nothing.
         under = base.actions if weights[:, 1:].any() else ()
         action = Action("stacked", rows=len(rows), components=len(steps))
@@ -98,8 +107,27 @@ class Stacker:
             found["BIN"] = components.fit_bin(schema, rows, based, folds)
         return found
 
+    def _amount_components(
+        self,
+        grid: Grid,
+        rows: Sample,
+        based: Floats,
+        gap: LogitNonOverlap,
+        rng: np.random.Generator,
+    ) -> dict[str, Component]:
+        inputs = amount_components.refinement(grid, self.projection.features, based)
+        amounts, folds = grid.column.numbers(rows.frame[grid.column.name]), rows.folds(N_FOLDS, rng)
+        forest = partial(amount_components.fit_forest, inputs, rows, amounts, based, rng)
+        return {
+            "ridge": amount_components.fit_ridge(inputs, rows, based, gap, folds),
+            "reference forest": forest(of_residuals=False),
+            "residual forest": forest(of_residuals=True),
+        }
 
-def _stacking_weights(names: Sequence[str], scores: Floats, gap: Floats, rows: Sample) -> Floats:
+
+def _stacking_weights(
+    names: Sequence[str], scores: Floats, gap: Floats, rows: Sample, sum_spread: Floats
+) -> Floats:
     """(2, k) for `scores` (k, rows, classes).
 
     They are shrunk towards the classifier's refinements where biased rows cover a row, and towards
@@ -108,7 +136,7 @@ def _stacking_weights(names: Sequence[str], scores: Floats, gap: Floats, rows: S
     k, covered = len(scores), np.array([_WHERE_COVERED.get(name, 0) for name in names])
     mean = np.concatenate([covered / covered.sum(), (np.arange(k) > 0) / (k - 1)])
     precision = np.diag(np.repeat(_SPREAD**-2, k))
-    precision += np.kron(np.diag(_SUM_SPREAD**-2), np.ones((k, k)))
+    precision += np.kron(np.diag(sum_spread**-2), np.ones((k, k)))
     gated = np.concatenate([(1 - gap) * scores, gap * scores])
     best = Multinomial.fit(
         rows.labels, rows.counts, gated, mean=mean, precision=precision, positive=True

@@ -85,7 +85,8 @@ class Tilter:
             return np.asarray(mass * np.exp(summed(lookups, frame, n_classes)))
 
         found = combined([stage for stage in stages if stage.published], n_classes)
-        hedge = _hedge(found)
+        # An even guess at an amount's cells would be no hedge, and would move its mean.
+        hedge = Tempering(1.0, 0.0) if self.layout.is_amount else _hedge(found)
         others = combined([s for s in stages if not s.published], n_classes).undone_in(real)
         probabilities = labels if with_hidden else np.exp(hedge(real.frame, score(real.frame)))
         mass = np.concatenate([mass_of(probabilities, others), synthetic])
@@ -96,7 +97,8 @@ class Tilter:
                 lookups = raked([Marginal.of("", [target], shares / shares.sum())], mass, _FREE)
             lookups += raked(tables, times(mass, lookups), _spread(found))
             offset = self.projection.offset(lookups, others, "tables")
-            adjustments += Adjustments.of(hedge, Action("smoothed", share=hedge.smoothing))
+            if hedge.smoothing:
+                adjustments += Adjustments.of(hedge, Action("smoothed", share=hedge.smoothing))
             adjustments += Adjustments.of(offset, Action("tables met"))
             totals = [t.over([target.name]) for t in with_hidden if target.name in t.names]
             if totals:  # projecting the hidden columns out has moved the classes' shares

@@ -74,8 +74,8 @@ def _in_percent(axes: "Axes") -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def losses(history: Points, best_epoch: int | None) -> str:
-    with _axes("Epoch", "Log loss") as axes:
+def losses(history: Points, best_epoch: int | None, loss: str) -> str:
+    with _axes("Epoch", loss) as axes:
         for key, role in (("training_loss", "other"), ("validation_loss", "after")):
             _plot_epochs(axes, _values(history, key), COLOURS[role])
         if best_epoch:

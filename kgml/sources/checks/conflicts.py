@@ -14,6 +14,7 @@ from kgml.data.columns import MISSING_STATE, OTHER_STATE, Categorical, Column, N
 from kgml.data.phrases import describe_state
 from kgml.data.schema import Schema
 from kgml.facts.fact import Fact
+from kgml.facts.mean_fact import MeanFact
 from kgml.network.tables import grid
 from kgml.sources.biased import BiasedTable
 from kgml.sources.published import table_size
@@ -25,6 +26,7 @@ FALSE_ALARMS = 0.03  # the chance of any conflict among sources that agree
 _SLIGHT = 0.01  # sources from different years or surveys differ by about so much
 _SURE = 1e9  # the rows that the end of an expert's range counts as
 _STEPS = np.arange(1, 10) / 10  # the quantiles at which numbers are compared
+_FEWEST_FOR_A_MEAN = 10
 _MOST_CELLS = 200  # of two tables or a table and a sample; the largest are compared
 
 
@@ -37,6 +39,7 @@ class Conflict:
     outvoted: bool = False  # the first is an expert's word, which is then left out
     group: str = ""
     shares: tuple[float, float] = (0, 0)
+    of_means: bool = False  # the two are means of what `group` names, and not shares
 
     @property
     def gap(self) -> float:
@@ -59,6 +62,7 @@ class Pair(NamedTuple):
     group: str
     one: Share
     other: Share
+    statistic: float | None = None  # for two means: their squared gap, in standard errors
 
 
 Source: TypeAlias = NamedSample | Marginal
@@ -84,12 +88,14 @@ def conflicts_among(tests: Sequence[Test], level: float = FALSE_ALARMS) -> tuple
         needed = chdtri(1, level / len(tests) / len(pairs))
         worst = max(pairs, key=_g_statistic)
         if _g_statistic(worst) > needed:
-            shares = max(worst.one.value, 0.0), worst.other.value
+            shares = max(worst.one.value, -np.inf if conflict.of_means else 0.0), worst.other.value
             found.append(replace(conflict, group=worst.group, shares=shares))
     return tuple({conflict.sources: conflict for conflict in found}.values())
 
 
 def _g_statistic(pair: Pair) -> float:
+    if pair.statistic is not None:
+        return pair.statistic
     return (
         g_statistic(*pair.one, *pair.other) if abs(pair.one[0] - pair.other[0]) > _SLIGHT else 0.0
     )
@@ -120,9 +126,8 @@ def of_samples(one: Sample, other: Sample, columns: Sequence[Column]) -> Iterato
             groups = {f"{column.name} = {x}": [v.isin([x]) for v in values] for x in levels}
         for group, inside in groups.items():
             both = zip((one, other), inside, values, strict=True)
-            yield Pair(
-                group, *(share_of(r, i.to_numpy(), v.notna().to_numpy()) for r, i, v in both)
-            )
+            first, second = (share_of(r, i.to_numpy(), v.notna().to_numpy()) for r, i, v in both)
+            yield Pair(group, first, second)
 
 
 def _of_table(table: Marginal, other: Source) -> Iterator[Pair]:
@@ -218,6 +223,10 @@ def source_name(spec: str, fact: Fact) -> str:
 def against_facts(spec: str, facts: Sequence[Fact], sources: Sequence[Source]) -> Iterator[Test]:
     """Each source's share against the nearest one that a fact allows."""
     for fact, source in ((fact, source) for fact in facts for source in sources):
+        if isinstance(fact, MeanFact):
+            conflict = Conflict((source_name(spec, fact), source.name), of_means=True)
+            yield conflict, list(_against_mean(fact, source))
+            continue
         shares = _shares_in(fact, source)
         if shares is None:
             continue
@@ -228,6 +237,39 @@ def against_facts(spec: str, facts: Sequence[Fact], sources: Sequence[Source]) -
         # Any one row contradicts an impossibility, however small its share.
         stated = Share(-_SLIGHT if fact.high == 0 and found.value else allowed, size)
         yield Conflict((source_name(spec, fact), source.name)), [Pair(fact.group, stated, found)]
+
+
+def _against_mean(fact: MeanFact, source: Source) -> Iterator[Pair]:
+    """A sample's mean against the nearest that the fact allows. A table's bands tell no mean.
+
+    A sample that misses a long tail has too small a mean and too small a variance. So below the
+    stated mean, its standard error is scaled up in proportion.
+    """
+    if isinstance(source, Marginal) or not set(fact.names) <= set(source.rows.frame.columns):
+        return
+    rows = source.rows
+    cells, amounts = fact.cells_of(rows.frame)[:, 0], fact.amount.outcomes(rows.frame)[:, 0]
+
+    def mean_in(group: int) -> tuple[float, Floats]:
+        """And each row's influence on it."""
+        weights = rows.weights * (cells & group > 0)
+        if np.count_nonzero(weights) < _FEWEST_FOR_A_MEAN:
+            return np.nan, weights
+        mean = float(np.average(amounts, weights=weights))
+        return mean, weights * (amounts - mean) / weights.sum()
+
+    own, influences = mean_in(AMONG)
+    allowed = float(np.clip(own, fact.low, fact.high))
+    if fact.versus is not None:
+        base, theirs = mean_in(VERSUS)
+        times = float(np.clip(own / base, fact.low, fact.high)) if base > 0 else np.nan
+        allowed, influences = times * base, influences - times * theirs
+    variance = float((np.bincount(rows.clusters, influences) ** 2).sum())
+    variance *= (allowed / own) ** 2 if allowed > own > 0 else 1
+    if variance > 0 and np.isfinite(allowed):
+        yield Pair(
+            fact.group, Share(allowed, _SURE), Share(own, 0), (own - allowed) ** 2 / variance
+        )
 
 
 def _shares_in(fact: Fact, source: Source) -> list[Share] | None:

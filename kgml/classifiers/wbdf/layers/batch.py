@@ -42,12 +42,17 @@ class Batch:
     positions: Tensor  # (B, q) a number's place among its knots: 2.5 is midway from 2 to 3
     bin_logits: Tensor  # (B, C) the counted BIN's log posterior, or (B, 0) without a BIN
     bin_cells: Tensor  # (B, F) int32
-    labels: Tensor  # (B,) int64
+    labels: Tensor  # (B,) int64 classes, or float32 standardised amounts
     weights: Tensor  # (B,)
     offsets: Tensor  # (B, C) added to the logits in the loss only, or (B, 0)
 
     def __len__(self) -> int:
         return self.codes.shape[0]
+
+    @property
+    def is_amount(self) -> bool:
+        """Then a net's prediction is the second of its two logits, less the first."""
+        return self.labels.is_floating_point()
 
     def tensors(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

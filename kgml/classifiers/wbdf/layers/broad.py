@@ -20,6 +20,23 @@ class Broad(nn.Module):
         return batch.bin_logits
 
 
+class MeanOfBins(nn.Module):
+    """For an amount: the mean that a BIN's classes give, which are its bins, as two logits."""
+
+    reads_embeddings = False
+    logits: Tensor  # (bins, 2), of each bin's mean
+
+    def __init__(self, broad: Broad, logits: Tensor) -> None:
+        super().__init__()
+        self.broad = broad
+        self.register_buffer("logits", logits, persistent=False)
+
+    def forward(self, batch: Batch, embedded: Tensor | None = None) -> Tensor:
+        """(B, 2) logits."""
+        bins: Tensor = self.broad(batch)
+        return bins.softmax(dim=1) @ self.logits
+
+
 class TrainedBroad(Broad):
     """The counted logits, plus what training has changed in each cell that a row meets.
 

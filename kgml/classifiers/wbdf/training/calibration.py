@@ -23,6 +23,11 @@ _PULL_TO_CONSTANT = 1.0
 def fit_sharpness(logits: Tensor, rows: Batch) -> float:
     """The factor on (rows, C) logits with the least loss: one over the temperature."""
     weights, sharpness = rows.weights / rows.weights.mean(), 1.0
+    if rows.is_amount:
+        predictions = logits[:, 1] - logits[:, 0]
+        weights = weights / _noise(logits, rows)
+        along = float(weights @ (predictions * rows.labels)) + _PULL_TO_ONE
+        return max(along / (float(weights @ predictions.square()) + _PULL_TO_ONE), 0.0)
     # With the few classes outermost, every pass runs over contiguous rows.
     logits = logits.T.contiguous()
     own = logits.gather(0, rows.labels[None]).flatten()
@@ -38,6 +43,11 @@ def fit_sharpness(logits: Tensor, rows: Batch) -> float:
     return sharpness
 
 
+def _noise(logits: Tensor, rows: Batch) -> float:
+    """An amount's mean squared error. Divided by it, a loss is in nats, as the priors are."""
+    return max(2 * float(weighted_loss(logits, rows) / rows.weights.sum()), 1e-8)
+
+
 def calibrate_parts(gate: Gate, logits: Tensor, rows: Batch) -> None:
     """Give each part's logits (rows, P, C) a sharpness of their own."""
     gate.sharpness.copy_(torch.tensor([fit_sharpness(part, rows) for part in logits.unbind(1)]))
@@ -46,8 +56,9 @@ def calibrate_parts(gate: Gate, logits: Tensor, rows: Batch) -> None:
 def fit_gate(gate: Gate, logits: Tensor, rows: Batch) -> None:
     """The attention with the least loss, for logits (rows, P, C) whose parts are calibrated."""
     calibrated, signs = gate.read(logits)
+    noise = min(_noise(part, rows) for part in calibrated.unbind(1)) if rows.is_amount else 1
     calibrated, signs = calibrated.permute(1, 2, 0).contiguous(), signs.T.contiguous()  # rows last
-    rows = replace(rows, weights=rows.weights / rows.weights.mean())
+    rows = replace(rows, weights=rows.weights / rows.weights.mean() / noise)
     pull = torch.full_like(gate.weights, _PULL_TO_CONSTANT)
     pull[:, 0] = _PULL_TO_EQUAL
 

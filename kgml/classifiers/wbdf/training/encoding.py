@@ -96,7 +96,10 @@ class EncodedMix:
                 held_out.append(rows[torch.from_numpy(np.flatnonzero(validates))])
                 training = rows[torch.from_numpy(np.flatnonzero(~validates))]
                 store.add(training)
-                class_weights += np.bincount(training.labels, training.weights, len(class_weights))
+                labels = self._inputs.schema.target_column.encode(frame[source.roles.target])
+                class_weights += np.bincount(
+                    labels[~validates], training.weights, len(class_weights)
+                )
                 if not source.source.generated:
                     self._training_rows = self._training_rows.plus(hashes[~validates])
                     self._validation_hashes.append(hashes[validates])

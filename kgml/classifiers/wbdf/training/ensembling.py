@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kgml.classifiers.logistic import LogisticLearner
+from kgml.classifiers.logistic import Logistic, LogisticLearner
 from kgml.classifiers.mix import Mix
 from kgml.classifiers.mix_sources import OpenSource, Source
-from kgml.classifiers.protocol import Classifier
+from kgml.classifiers.protocol import Classifier, HeldRows, predicted
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.classifier import Wbdf
 from kgml.classifiers.wbdf.ensemble import Ensemble
 from kgml.classifiers.wbdf.training.fitting import WbdfLearner
 from kgml.data.arrays import Floats
 from kgml.data.roles import Roles
+from kgml.data.target import Amount
 from kgml.stats.softmax import log_normalised, of_own_class
 
 # The noise of a net falls as its rows grow, and the cost of more nets rises.
@@ -43,29 +44,58 @@ class WbdfEnsembleLearner:
         whole = Mix.open(sources, roles, holds_out=False, seed=seed)
         if len(whole.sample) > _MANY_ROWS:
             return learner.fit(sources, roles, classes, seed)
-        nets, losses = [], np.zeros(len(_WEIGHTS))
         seeds = [seed]
         if len(whole.sample) <= _FEW_ROWS:
             seeds += np.random.SeedSequence(seed).generate_state(_NETS - 1).tolist()
+        nets, plain, losses = [], [], np.zeros(len(_WEIGHTS))
         for own in seeds:
             nets.append(learner.fit(sources, roles, classes, own))
-            losses += _held_out_losses(nets[-1], Mix.open(sources, roles, seed=own), classes)
+            mix = Mix.open(sources, roles, seed=own)
+            plain.append(_without_held_rows(mix, classes))
+            if nets[-1].schema.is_amount:
+                losses += _held_out_errors(nets[-1], plain[-1])
+            else:
+                losses += _held_out_losses(nets[-1], plain[-1], mix)
         weight = round(float(_WEIGHTS[np.argmax(losses <= (1 + _TOLERANCE) * losses.min())]), 2)
+        if nets[0].schema.is_amount:
+            held = [_blended(net, own, weight) for net, own in zip(nets, plain, strict=True)]
+            for net in nets:
+                net.record.held_rows = None
+            nets[0].record.held_rows = HeldRows.joined(held)
         return Ensemble(tuple(nets), LogisticLearner().fit(sources, roles, classes, seed), weight)
 
 
-def _held_out_losses(net: Wbdf, mix: Mix, classes: Sequence[object]) -> Floats:
-    """For each weight: on the rows that the net held out, with a regression fitted without them."""
-    sources = mix.sources.items()
+def _without_held_rows(mix: Mix, classes: Sequence[object]) -> Logistic:
+    """The regression, fitted to the rows that a net of this mix trained on."""
     training = {
         name: replace(each.source, table=each.table, weight=_unless_held(each))
-        for name, each in sources
+        for name, each in mix.sources.items()
     }
-    regression = LogisticLearner().fit(training, mix.roles, classes, seed=0)
+    return LogisticLearner().fit(training, mix.roles, classes, seed=0)
+
+
+def _blended(net: Wbdf, regression: Logistic, weight: float) -> HeldRows:
+    held = net.record.held_rows
+    assert held is not None
+    plain = predicted(regression, held.frame)
+    return replace(held, predictions=weight * held.predictions + (1 - weight) * plain)
+
+
+def _held_out_errors(net: Wbdf, regression: Logistic) -> Floats:
+    """For each weight: half the squared errors of an amount, in nats."""
+    own, plain = _blended(net, regression, 1), _blended(net, regression, 0)
+    target = Amount.of(net.schema.target_column)
+    predictions = np.outer(own.predictions, _WEIGHTS) + np.outer(plain.predictions, 1 - _WEIGHTS)
+    squares = own.weights @ (target.outcomes(own.frame) - predictions) ** 2
+    nats = np.count_nonzero(own.weights) / 2 * squares / (squares.min() or 1)
+    return np.asarray(nats + _OPTIMISM * _WEIGHTS)
+
+
+def _held_out_losses(net: Wbdf, regression: Logistic, mix: Mix) -> Floats:
+    """For each weight: the log loss on the rows that the net held out."""
     losses = _OPTIMISM * _WEIGHTS
     for each in mix.sources.values():
-        rows = pd.concat(chunk[each.validates(chunk)] for chunk in each.chunks())
-        rows = rows.reindex(columns=mix.first.columns)
+        rows = each.validation_rows().reindex(columns=mix.first.columns)
         labels, offsets = (
             net.schema.target_column.encode(rows[mix.roles.target]),
             each.offsets(rows, len(net.schema.classes)),

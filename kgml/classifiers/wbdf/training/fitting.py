@@ -18,7 +18,7 @@ from kgml.classifiers.bin.cells import BinCells
 from kgml.classifiers.bin.interactions import EpochInteractions
 from kgml.classifiers.mix import Mix
 from kgml.classifiers.mix_sources import Source
-from kgml.classifiers.protocol import Classifier, Record
+from kgml.classifiers.protocol import Classifier, HeldRows, Record, predicted
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.architectures import ARCHITECTURES
 from kgml.classifiers.wbdf.classifier import Wbdf
@@ -94,7 +94,18 @@ class WbdfLearner:
                     _pretrain_embeddings(model, settings, new_trainer, rows, seed)
                 _run(new_trainer(model.net), model, rows, self.on_epoch, self.checkpoint)
         model.net.cpu()
+        if model.schema.is_amount:
+            model.record.held_rows = _held_rows(model, mix)
         return model
+
+
+def _held_rows(model: Wbdf, mix: Mix) -> HeldRows:
+    parts = []
+    for each in mix.sources.values() if mix.validation is None else [mix.validation]:
+        rows = each.sample if each is mix.validation else each.validation_rows()
+        frame = rows.reindex(columns=mix.first.columns)
+        parts.append(HeldRows(frame, predicted(model, frame), each.weights(rows)))
+    return HeldRows.joined(parts)
 
 
 def _untrained(

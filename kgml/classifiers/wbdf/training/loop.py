@@ -68,8 +68,7 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
         self._best_parts = {n: _weights(part) for n, part in net.parts.items() if self._apart}
         self._settled: dict[Tensor, dict[str, Tensor]] = {}  # by the rows' codes
-        counts = torch.bincount(validation.labels, validation.weights)
-        loss_of_shares = float(torch.special.entr(counts / counts.sum()).sum())
+        loss_of_shares = _loss_without_columns(validation)
         self.progress = Progress({name: Pace(schedule.patience, loss_of_shares) for name in paths})
 
     @property
@@ -185,9 +184,10 @@ class Trainer:
         # Judged after calibration, or a model that is merely too sure would be stopped early.
         sharpness = fit_sharpness(output.logits, rows)
         logits, shares = sharpness * output.logits, rows.weights / rows.weights.sum()
-        right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
         record["validation_loss"] = loss = self._loss(logits, rows)
-        record["validation_accuracy"] = float(right.float() @ shares)
+        if not rows.is_amount:
+            right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
+            record["validation_accuracy"] = float(right.float() @ shares)
         attention = (shares @ output.attention).tolist()
         record["attention"] = dict(zip(net.parts, attention, strict=True))
         if not self._apart:
@@ -249,6 +249,15 @@ class Trainer:
             **{f"optimizer-{name}": each.state() for name, each in self.optimizers.items()},
             **{f"best-{name}": weights for name, weights in self._best_parts.items()},
         }
+
+
+def _loss_without_columns(rows: Batch) -> float:
+    """Of predicting the class shares, or the mean amount, for every row."""
+    if rows.is_amount:
+        shares = rows.weights / rows.weights.sum()
+        return float(shares @ (rows.labels - shares @ rows.labels).square()) / 2
+    counts = torch.bincount(rows.labels, rows.weights)
+    return float(torch.special.entr(counts / counts.sum()).sum())
 
 
 def _weights(module: nn.Module) -> dict[str, Tensor]:
