@@ -293,7 +293,7 @@ class Joint:
         if self.population.is_reweighted_table:  # the mix of its rows is as open as their outcomes
             centre = np.append(self._sums(self._shares * expected), 0)[self._codes]
             spread = spread + (expected - centre) ** 2
-        own = self.unnoticed * np.sqrt(self._sums(unseen) * self._sums(unseen * spread))
+        own = self.unnoticed * self._sums(unseen * np.sqrt(spread))
         return changes.min(axis=0) - own, changes.max(axis=0) + own
 
     def _under(self, metric: Metric, scenario: Scenario) -> Floats:

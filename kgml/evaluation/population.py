@@ -30,7 +30,7 @@ _FARTHEST_POINTS = 4.0  # in sds
 _PREDICTION = "(prediction)"
 # `Joint.unnoticed` where the knowledge measures the outcome itself. Selection on that is what most
 # often escapes the columns, and the weights have undone it.
-_BESIDE_A_KNOWN_OUTCOME = UNNOTICED / 6
+_BESIDE_A_KNOWN_OUTCOME = UNNOTICED / 5
 
 
 @dataclass(frozen=True, eq=False)

@@ -157,7 +157,7 @@ class Evaluation:
             parts += [section.lines() for section in self._row_sections()]
         else:
             parts += [conflict_lines(grounds.conflicts), [grounds.headline]]
-            sections = self._population_sections(grounds)
+            sections = [*self._population_sections(grounds), *self._group_sections()]
             parts += [section.lines() for section in sections if not section.is_detail]
             parts += [[f"Assumed: {text}" for text in grounds.assumptions], list(grounds.limits)]
         parts += [section.lines() for section in self._drift_sections(in_full=False)]
@@ -194,6 +194,7 @@ class Evaluation:
                 ],
             },
             "sections": [*map(asdict, self._population_sections(grounds))] if grounds else [],
+            "groups": [*map(asdict, self._group_sections())],
             "curves": curves(self.run),
             "drift": [*map(asdict, self._drift_sections(in_full=True))],
             "moves": [asdict(move) for move in self.run.drift.shifted] if self.run.drift else [],
@@ -202,10 +203,11 @@ class Evaluation:
 
     def _page(self, name: str | None) -> dict[str, Any]:
         run, scorer = self.run, self.run.rows.scorer
+        drift = next((section.lead for section in self._drift_sections(in_full=False)), None)
         page = {
             "title": f"Validation of {name or scorer.name} for {scorer.target.name}",
             "body": "evaluation-body.html",
-            "lead": [self._heading(name) + ".", *filter(None, [reading_of(scorer)])],
+            "lead": [self._heading(name) + ".", *filter(None, [reading_of(scorer), drift])],
             "rows": [*map(asdict, self._row_sections())],
         }
         about = {"seed": run.seed, "inputs": run.inputs, "version": version("kgml")}
@@ -225,6 +227,15 @@ class Evaluation:
     def _population_name(self) -> str:
         found = self.run.population
         return "expected" if found is not None and found.estimator is None else "population"
+
+    @property
+    def _keys(self) -> list[str]:
+        """The population's metrics that are worth showing. A model expects no bias of itself."""
+        found = self.run.population
+        assert found is not None
+        keys = tables.shown_metrics(self.metrics.kind, found.overall.metrics)
+        idle = ("calibration_error", "mean_error") if found.estimator is None else ()
+        return [key for key in keys if key not in idle]
 
     def _groups(self) -> Iterator[tuple[str, Performance]]:
         if self.run.population is not None:
@@ -257,13 +268,7 @@ class Evaluation:
         found, scorer, name = self.run.population, self.run.rows.scorer, self._population_name
         assert found is not None
         overall, of_class = found.overall, str(scorer.of_class)
-        keys, forms = (
-            tables.shown_metrics(scorer.kind, overall.metrics),
-            tables.forms_of(overall.metrics),
-        )
-        if found.estimator is None:  # a model expects none
-            keys = [key for key in keys if key not in ("calibration_error", "mean_error")]
-        lines = tables.metric_lines(overall, keys, forms)
+        lines = tables.metric_lines(overall, self._keys, tables.forms_of(overall.metrics))
         yield Section("", tables.population_table(["Metric"], lines, name))
         if overall.decisions:
             rows = accepted_rows(of_class, scorer.kind, scorer.is_reversed)
@@ -280,8 +285,14 @@ class Evaluation:
                 like = "what the model says"
             lead = f"Sensitivity: each figure if, beside {like}, {grounds.unseen} {how}."
             yield Section(lead, sensitivity)
+
+    def _group_sections(self) -> Iterator[Section]:
+        found, name = self.run.population, self._population_name
+        if found is None:
+            return
+        overall, of_class = found.overall, str(self.run.rows.scorer.of_class)
+        shown, forms = [k for k in self._keys if k != "gini"], tables.forms_of(overall.metrics)
         for column, levels in found.by.items():
-            shown = [key for key in keys if key != "gini"]
             own = {level: tables.metric_lines(each, shown, forms) for level, each in levels.items()}
             yield Section("", tables.population_table([column, "Metric"], _under(own), name), 2)
             if overall.decisions:
@@ -298,7 +309,9 @@ class Evaluation:
             moves = sorted(drift.columns, key=lambda move: (not move.shifted, -move.psi))
             is_wanted = in_full or bool(self.run.rows.table.n_unlabelled or drift.shifted)
             table = tables.drift_table(moves if in_full else moves[:_MOST_COLUMNS], drift.score)
-            yield Section(tables.drift_sentence(drift), table if is_wanted else None)
+            yield Section(
+                tables.drift_sentence(drift, self.run.drift_by), table if is_wanted else None
+            )
             for column, levels in self.run.drift_by.items() if is_wanted else ():
                 yield Section("", tables.drift_by_table(column, levels))
             if is_wanted:

@@ -146,14 +146,19 @@ def sensitivity_table(found: Performance, lines: Sequence[Line], kind: Kind) -> 
 # Drift
 
 
-def drift_sentence(drift: Drift) -> str:
+def drift_sentence(drift: Drift, by: Mapping[str, Mapping[str, Drift]]) -> str:
     names = [move.column for move in drift.shifted]
     lead = f"{len(names)} of the {len(drift.columns)} columns" if names else "no column"
-    found = f"Drift: {lead} {'have' if len(names) > 1 else 'has'} shifted"
+    found = f"Drift: over all the rows, {lead} {'have' if len(names) > 1 else 'has'} shifted"
     found += f" ({listed(names)})" if names else ""
     if drift.score is not None:
         moved = "has shifted" if drift.score.shifted else "has not"
         found += f". The score {moved}, with a PSI of {drift.score.psi:.3f}"
+    for column, levels in by.items():
+        shifted = [
+            k for k, own in levels.items() if own.shifted or (own.score and own.score.shifted)
+        ]
+        found += f". By {column}, there is a shift in {listed(shifted)}" if shifted else ""
     return f"{found}."
 
 

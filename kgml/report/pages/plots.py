@@ -68,10 +68,8 @@ def _colour_of(view: str) -> str:
 
 
 def _in_percent(axes: "Axes") -> None:
-    from matplotlib.ticker import PercentFormatter
-
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def losses(history: Points, best_epoch: int | None, loss: str) -> str:
