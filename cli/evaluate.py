@@ -102,7 +102,7 @@ def command(
             result = replace(result, baseline=judge(folder / "uncorrected"))
         if isinstance(here, Study) and not model:
             comparison = compare_models(here, judge)
-    if report is not None and folder is not None and has_labels:
+    if report is not None and folder is not None and has_labels and fitted and not fitted.is_amount:
         write_evaluation_report(report, here, folder, table, judge, result)
     elif report is not None:
         result.report(report, None if folder is None else folder.resolve().name)
@@ -120,7 +120,7 @@ def command(
 def _roles(here: "Workspace", table: "Table", flags: TargetFlags, target: str | None) -> "Roles":
     """A study lends those of its roles that the table has columns for."""
     from kgml.data.roles import Roles
-    from kgml.evaluation.scorers import NO_LABELS
+    from kgml.evaluation.labels import NO_LABELS
     from kgml.study.study import Study
 
     found: dict[str, Any] = {"target": target or NO_LABELS}

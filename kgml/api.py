@@ -28,7 +28,8 @@ from kgml.estimation.statistics import Statistics, VersusLike
 from kgml.estimation.survey import Survey, read_targets
 from kgml.estimation.tipping import TippingLike, read_tipping, tipping_point
 from kgml.evaluation import evaluating
-from kgml.evaluation.scorers import NO_LABELS, scorer_for
+from kgml.evaluation.labels import NO_LABELS
+from kgml.evaluation.scorers import scorer_for
 from kgml.explanation.explanation import explain
 from kgml.learning.learning import learn
 from kgml.model.training import train

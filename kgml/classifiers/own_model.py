@@ -121,13 +121,13 @@ class EstimatorLearner:
     def __init__(self, estimator: Any) -> None:
         if is_lightgbm_booster(estimator):
             self._estimator, self.learns = LightGbmBooster(estimator), False
-            self._is_regressor = self._estimator.is_regressor
+            self.is_regressor = self._estimator.is_regressor
             return
         is_estimator = not isinstance(estimator, type) and hasattr(estimator, "fit")
-        self._is_regressor = (
+        self.is_regressor = (
             is_estimator and hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
         )
-        if not (self._is_regressor or (is_estimator and hasattr(estimator, "predict_proba"))):
+        if not (self.is_regressor or (is_estimator and hasattr(estimator, "predict_proba"))):
             raise KgmlError(
                 "A classifier is a name such as 'lightgbm', a scikit-learn estimator that has "
                 f"predict_proba or is a regressor, or a LightGBM Booster; not {estimator!r}. For "
@@ -183,12 +183,12 @@ class EstimatorLearner:
 
     def _check_kind(self, schema: Schema) -> None:
         target, name = schema.target_column.name, _name(self._estimator)
-        if schema.is_amount and not self._is_regressor:
+        if schema.is_amount and not self.is_regressor:
             raise KgmlError(
                 f"{target!r} is an amount, and your {name} predicts classes. Give a regressor, or "
                 f"if the numbers are codes, Roles(categorical={target!r})."
             )
-        if self._is_regressor and not schema.is_amount:
+        if self.is_regressor and not schema.is_amount:
             raise KgmlError(
                 f"{target!r} has classes, and your {name} predicts an amount. Give a classifier "
                 f"that has predict_proba, or for an amount Roles(numeric={target!r})."

@@ -17,12 +17,12 @@ from kgml.estimation.figure import Assumption
 from kgml.estimation.grounds import assumptions_for
 from kgml.estimation.statistics import Statistics, named_columns
 from kgml.estimation.survey import Survey
-from kgml.evaluation.batch import expected
+from kgml.evaluation.batch import expected, expected_amounts
 from kgml.evaluation.drift import Batch, Drift, profile_of
 from kgml.evaluation.figures import Breakdown, Performance
 from kgml.evaluation.labelled import OnRows, rule_of
 from kgml.evaluation.population import OnPopulation
-from kgml.evaluation.scorers import Scorer
+from kgml.evaluation.scorer import Scorer
 from kgml.evaluation.scores import DesignColumns, ScoredTable, note_unscored, score_table
 from kgml.model.profile import Profile
 from kgml.sources.biased import MAX_CLASSES
@@ -230,19 +230,24 @@ def _check_scores(scorer: Scorer, estimator: Estimator) -> None:
 def _of_a_batch(run: EvaluationRun, profile: Profile | None, design: Design) -> PopulationRun:
     scorer, scored = run.rows.scorer, run.rows.table
     batch, rule = scored.batch, rule_of(scorer)
-    if scorer.kind != "probabilities" or rule is None:
-        raise KgmlError(
-            f"Without labels, only probabilities say what to expect, and {scorer.name} gives none. "
-            f"{scored.name} needs at least {FEWEST_ROWS} rows with a label, of two classes or more."
-        )
-    moved = np.zeros(len(batch.classes))
+    moved = np.zeros(len(batch.classes) or 1)
     if profile is not None and profile.means:
         own = (design.shares @ batch.values)[: len(profile.means)]
         moved[: len(own)] = (own - profile.means) / np.clip(profile.sds, 1e-9, None)
-    forecasts = Forecasts(batch.values)
-    joint = expected(forecasts, batch.truth, design, rule.place, moved)
+    forecasts = Forecasts(batch.values, scorer.kind)
+    if scored.possible is not None:
+        joint = expected_amounts(forecasts, batch.truth, scored.possible, design, moved)
+    elif scorer.kind == "probabilities" and rule is not None:
+        joint = expected(forecasts, batch.truth, design, rule.place, moved)
+    else:
+        raise KgmlError(
+            f"Without labels, only probabilities say what to expect, and {scorer.name} gives none. "
+            f"{scored.name} needs at least {FEWEST_ROWS} rows with a label, and not all alike."
+        )
     has_label = batch.has_label & (design.weights > 0)
-    labelled = LabelledRows(forecasts[has_label], batch.truth[has_label], design.domain(has_label))
+    labelled = LabelledRows.of(
+        forecasts[has_label], batch.truth[has_label], design.domain(has_label)
+    )
 
     by = {}
     for names in run.rows.breakdowns:

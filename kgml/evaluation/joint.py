@@ -26,7 +26,7 @@ from kgml.estimation.direct import Support
 from kgml.estimation.population import Population
 from kgml.estimation.sensitivity import UNNOTICED
 from kgml.stats.estimate import domain_means
-from kgml.stats.intervals import score_limits, skewed_limits, t_quantile
+from kgml.stats.intervals import least_error, score_limits, skewed_limits, t_quantile
 from kgml.stats.performance import Forecasts, Linearised, Metric
 
 _TRUSTED = 1.5
@@ -98,14 +98,17 @@ class Found:
         A share has Wilson's score interval, and any other the t interval, lengthened for skewness.
         """
         quantile, (least, most) = t_quantile(self.degrees), self.limits
+        unit = self.se
         if self.limits == (0.0, 1.0):
             size, direct = self.size.clip(1), self.direct.clip(0, 1)
+            unit, half = 0.5 / np.sqrt(size), quantile * least_error(size)
             inner = direct.clip(0.5 / size, 1 - 0.5 / size)
             size = size / np.maximum(self.se**2 * size / (inner * (1 - inner)), 1)
             low, high = score_limits(direct, self.se**2, (1 - 2 * direct) / size, size, quantile)
+            low, high = np.minimum(low, direct - half), np.maximum(high, direct + half)
         else:
             low, high = skewed_limits(self.direct, self.se, self.skewness, quantile)
-        low = np.minimum(low - self.upward_bias * self.se, self.value)
+        low = np.minimum(low - self.upward_bias * unit, self.value)
         high = np.maximum(high, self.value)
         return np.where(np.isnan(low), least, low), np.where(np.isnan(high), most, high)
 
@@ -116,6 +119,7 @@ class Joint:
 
     Attributes:
         seen: (rows, outcomes): a flag on each labelled row's own.
+        as_unseen: The same for its part in S, if an amount there has a stated excess.
         chances: (rows, outcomes): m(x).
         is_measured: The labels S are unbiased.
         scenarios: The ends of the plausible range.
@@ -135,8 +139,21 @@ class Joint:
     line: Mapping[float, Scenario] = field(default_factory=dict)
     unnoticed: float = UNNOTICED / 2
     stated: Floats | None = None
+    as_unseen: Floats | None = None
     domains: Ints | None = None
     n_domains: int = 1
+
+    @classmethod
+    def of_amounts(cls, population: Population, forecasts: Forecasts, possible: Floats) -> Self:
+        """A row's outcomes are these equally likely ones, its own with any excess, and its own."""
+        excess, own = population.excess, population.outcomes
+        outcomes = np.column_stack([possible + excess, own + excess, own])
+        flags = np.eye(outcomes.shape[1])
+        chances, as_unseen, seen = (
+            np.broadcast_to(each, outcomes.shape) for each in (flags[:-2].mean(axis=0), *flags[-2:])
+        )
+        forecasts = replace(forecasts, outcomes=outcomes)
+        return cls(population, forecasts, seen, chances, as_unseen=as_unseen)
 
     def by(self, domains: Ints, n_domains: int) -> Self:
         return replace(self, domains=domains, n_domains=n_domains)
@@ -160,9 +177,13 @@ class Joint:
             )
         )
 
-        actual, expected = ((each * derivative).sum(axis=1) for each in (self.seen, self.chances))
+        actual, raised, expected = (
+            (each * derivative).sum(axis=1) for each in (self.seen, self._in_s, self.chances)
+        )
         spread = (self.chances * (derivative - expected[:, None]) ** 2).sum(axis=1)
-        estimate = population.mean_of(actual[:, None], expected[:, None], codes, n_domains)[:, 0]
+        estimate = population.mean_of(
+            actual[:, None], expected[:, None], codes, n_domains, raised[:, None]
+        )[:, 0]
         has_labels = like.needs_labels and population.residual_weights.any()
         support = self._labels if has_labels else self._rows
         variance = estimate.variance * support.inflation
@@ -226,6 +247,10 @@ class Joint:
         return self._within(self.population.weights)
 
     @property
+    def _in_s(self) -> Floats:
+        return self.seen if self.as_unseen is None else self.as_unseen
+
+    @property
     def _has_residuals(self) -> bool:
         return self.stated is None and bool(self.population.residual_weights.any())
 
@@ -244,7 +269,7 @@ class Joint:
         elif self._has_residuals:
             unseen = np.append(self._sums(shares * (1 - population.observed)), 0)[self._codes]
             labels = unseen * self._within(population.residual_weights)
-            direct = modelled + labels[:, None] * (self.seen - self.chances)
+            direct = modelled + labels[:, None] * (self._in_s - self.chances)
         forecasts = replace(self.forecasts, weights=shares)
         order = np.argsort(self._codes, kind="stable")
         ends = np.searchsorted(self._codes[order], np.arange(self.n_domains + 1))

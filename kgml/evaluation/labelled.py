@@ -12,7 +12,7 @@ from kgml.data.subgroups import cells
 from kgml.data.table import Table
 from kgml.errors import KgmlError
 from kgml.evaluation.decisions import Decisions, Rule
-from kgml.evaluation.scorers import Scorer
+from kgml.evaluation.scorer import Scorer
 from kgml.evaluation.scores import DesignColumns, ScoredTable, Scores, score_table
 from kgml.stats.comparison import relative_change
 from kgml.stats.design import Design

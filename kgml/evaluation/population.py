@@ -19,7 +19,7 @@ from kgml.evaluation import outcome_model as outcome
 from kgml.evaluation.figures import Breakdown
 from kgml.evaluation.joint import Joint, Scenario
 from kgml.evaluation.scenarios import range_ends, sensitivity_line
-from kgml.evaluation.scorers import Scorer
+from kgml.evaluation.scorer import Scorer
 from kgml.sources.sample import Sample
 from kgml.stats.comparison import LEAST_CHANCE
 from kgml.stats.metrics import LabelledRows
@@ -120,7 +120,7 @@ class OnPopulation:
         if not self.scorer.classes:
             possible = self._amounts(population, labels, forecasts)
             population = replace(population, predictions=possible.mean(axis=1, keepdims=True))
-            return replace(self._of_amounts(population, forecasts, possible), is_measured=True)
+            return replace(Joint.of_amounts(population, forecasts, possible), is_measured=True)
 
         weights = self.estimator.weights
         table = weights.model.weighted(weights.table)
@@ -166,7 +166,7 @@ class OnPopulation:
                 joint = replace(joint, stated=self._spread(constrained.mass))
         else:
             possible = (possible - predictions)[origins] + population.predictions
-            joint = self._of_amounts(population, forecasts, possible)
+            joint = Joint.of_amounts(population, forecasts, possible)
         overall = self.estimator.overall
         ends = range_ends(population, assumed.shifts, place, overall)
         joint = replace(joint, scenarios=[*map(self._aligned, ends)])
@@ -187,15 +187,6 @@ class OnPopulation:
     def _of_classes(self, population: Population, forecasts: Forecasts) -> Joint:
         seen, chances = map(self._spread, (population.outcomes, population.predictions))
         return Joint(population, forecasts, seen, chances)
-
-    def _of_amounts(self, population: Population, forecasts: Forecasts, possible: Floats) -> Joint:
-        """A row's last outcome is its own amount."""
-        outcomes = np.column_stack([possible, population.outcomes])
-        own = np.arange(outcomes.shape[1]) == possible.shape[1]
-        seen, chances = (
-            np.broadcast_to(x, outcomes.shape) for x in (1.0 * own, ~own / (~own).sum())
-        )
-        return Joint(population, replace(forecasts, outcomes=outcomes), seen, chances)
 
     def _amounts(self, population: Population, labels: Sample, forecasts: Forecasts) -> Floats:
         means = forecasts.values[:, 0]

@@ -49,7 +49,7 @@ def sensitivity_line(
     for strength in line_strengths(population.target, sd):
         if population.target.is_amount:
             found[strength] = Scenario(
-                shifts=(1 - k) * (at_random + strength - population.predictions)
+                shifts=(1 - k) * (at_random + strength - population.predictions - population.excess)
             )
         else:
             odds = np.where(np.arange(at_random.shape[1]) == of_class, strength, 1.0)

@@ -15,8 +15,10 @@ from kgml.data.roles import row_weights
 from kgml.data.schema import has_label, match_labels
 from kgml.data.table import Table
 from kgml.errors import KgmlError
+from kgml.evaluation.batch import likely_amounts
+from kgml.evaluation.outcome_model import NODES
 from kgml.evaluation.reused_rows import Overlap, overlaps_of, tables_learnt
-from kgml.evaluation.scorers import Scorer
+from kgml.evaluation.scorer import Scorer
 from kgml.model.model import Model
 from kgml.model.profile import Counts
 from kgml.model.unseen import Unseen
@@ -26,7 +28,8 @@ from kgml.stats.design import Design, cluster_codes
 logger = logging.getLogger(__name__)
 
 MOST_PROBABILITIES = 20_000_000  # rows times classes; past it, a random sample is scored
-# Of all the rows, so many give drift and what the model expects, to a tenth of a point.
+# Of all the rows, so many give drift and what the model expects, to a tenth of a point. With many
+# classes, or with an amount, they are fewer.
 BATCH_ROWS = 500_000
 
 
@@ -67,6 +70,8 @@ class ScoredTable:
     Attributes:
         batch: An even sample of all the rows.
         states: For the batch, those of each column whose drift is watched.
+        possible: For the batch, equally likely amounts of each row that has none, if a kgml
+            model says them.
         unseen_rows: Labelled rows with a value that training never saw.
         trained_share: Of the labelled rows, those that equal a training row.
         flattering: More of them do than chance would give.
@@ -77,6 +82,7 @@ class ScoredTable:
     batch: Scores
     n_unlabelled: int
     states: Mapping[str, Ints] = field(default_factory=dict)
+    possible: Floats | None = None
     unseen_rows: int = 0
     trained_share: float = 0.0
     flattering: bool = False
@@ -125,10 +131,12 @@ def score_table(
             "%s has no column %r, so it is a batch without labels.", table.name, model.target
         )
     share = MOST_PROBABILITIES / (table.n_rows * max(len(scorer.classes), 2))
-    batch_share = min(BATCH_ROWS / table.n_rows, share / 4)
+    width = len(scorer.classes) or NODES
+    batch_share = min(BATCH_ROWS, MOST_PROBABILITIES / 8 / width) / table.n_rows
     kept = list(dict.fromkeys(filter(None, [target, *columns])))
     rng, checks = np.random.default_rng(seed), None if model is None else _Checks(model)
     values, frames, draws, n_labelled = [], [], [], 0
+    possible: list[Floats] = []
     states: dict[str, list[Array]] = {name: [] for name in watched or ()}
     with progress("Scoring", table.n_rows) as advance:
         for chunk in table.chunks():
@@ -145,6 +153,8 @@ def score_table(
                 draws.append(draw[chosen] < batch_share)
                 for name, counts in (watched or {}).items():
                     states[name].append(counts.states_of(rows[name][draws[-1]]).astype(np.int32))
+                if model is not None and model.is_amount:
+                    possible.append(_possible(model, rows[draws[-1]], labelled[chosen][draws[-1]]))
                 if checks is not None:
                     checks.add(rows, labelled[chosen])
             advance(len(chunk))
@@ -165,8 +175,16 @@ def score_table(
         scores[has_score & in_batch],
         n_unlabelled,
         {name: np.concatenate(own)[has_score[in_batch]] for name, own in states.items()},
+        np.concatenate(possible) if possible else None,
     )
     return found if checks is None else checks.noted(found, table)
+
+
+def _possible(model: Model, rows: pd.DataFrame, has_label: Bools) -> Floats:
+    found = np.zeros((len(rows), NODES))
+    if not has_label.all():
+        found[~has_label] = likely_amounts(model, rows[~has_label])
+    return found
 
 
 def note_unscored(has_score: Bools, has_label: Bools, scorer: Scorer, table: str) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 from kgml.estimation.basis import Basis
 from kgml.estimation.estimator import Estimator
 from kgml.evaluation.evaluating import EvaluationRun, PopulationRun
-from kgml.evaluation.scorers import Scorer
+from kgml.evaluation.scorer import Scorer
 from kgml.report import assumptions as words
 from kgml.sources.checks.conflicts import Conflict
 

@@ -56,6 +56,12 @@ def share_interval(estimate: Estimate, size_at_ends: float) -> Interval:
     return Interval(value, *wilson(value, size, quantile), error)
 
 
+def least_error(size: Floats | float) -> Floats:
+    """Half a label's worth. A function of shares can have a smaller se only by luck, as a mean of
+    recalls has when no label happens to be among the few rows that a model flags."""
+    return np.asarray(0.5 / np.maximum(size, 1))
+
+
 def wilson(share: float, size: float, quantile: float = Z) -> tuple[float, float]:
     """Wilson's (1927) interval, which stays inside [0, 1] and is not empty at either end."""
     low, high = score_limits(

@@ -19,6 +19,7 @@ from kgml.stats.intervals import (
     UNDEFINED,
     Interval,
     Z,
+    least_error,
     share_interval,
     skewed_limits,
     t_interval,
@@ -112,17 +113,24 @@ class LabelledRows:
             return UNDEFINED
         estimate = mean(self.design, of_own_class(found.derivative, self.labels))
         estimate = replace(estimate, values=np.asarray(found.value))
+        size, unit = self._effective_size * found.informed, float(estimate.se)
         if found.is_share:
-            interval = share_interval(estimate, self._effective_size * found.informed)
+            interval, unit = share_interval(estimate, size), 0.5 / math.sqrt(size)
+            half = Z * float(least_error(size))
+            low, high = (
+                min(interval.low, found.value - half),
+                max(interval.high, found.value + half),
+            )
+            interval = replace(interval, low=low, high=min(high, 1.0))
         elif self.forecasts.kind != "amounts":
             interval = t_interval(estimate)
         else:
             quantile = t_quantile(estimate.degrees_of_freedom)
-            low, high = skewed_limits(estimate.values, estimate.se, estimate.skewness, quantile)
-            interval = Interval(found.value, float(low), float(high), float(estimate.se))
+            ends = skewed_limits(estimate.values, estimate.se, estimate.skewness, quantile)
+            interval = Interval(found.value, float(ends[0]), float(ends[1]), unit)
         if metric is auc:
             interval = self._widened_for_few(interval)
-        lowered = interval.low - found.upward_bias * interval.error
+        lowered = interval.low - found.upward_bias * unit
         return replace(interval, low=float(np.maximum(lowered, found.limits[0])))
 
     def metrics(self) -> Metrics:

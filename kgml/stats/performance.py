@@ -101,7 +101,8 @@ class Linearised:
         derivative: (rows, outcomes), up to a constant.
         limits: The least and the most that it can be.
         informed: The share of the labels that it rests on, such as that of the rarest class.
-        upward_bias: In standard errors, the most that noise alone is expected to add to it.
+        upward_bias: In standard errors, the most that noise alone is expected to add to it. For a
+            share they are those of a half, among the labels that it rests on.
         needs_labels: False if it is a property of the scores alone.
     """
 
