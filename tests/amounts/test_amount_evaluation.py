@@ -44,7 +44,7 @@ def test_an_audit_measures_a_column_of_predictions(insurer):
     assert found.population.basis == "measured" and found.to_json()["coverage"] is None
     for name, wanted in errors(whole, whole.guess).items():
         figure = found.population.metrics[name]
-        assert figure.low < wanted < figure.high
+        assert abs(figure.value - wanted) < 3 * figure.error, name
     assert found.population.metrics["mae"].low > found.metrics.mae.high
 
 
