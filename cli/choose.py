@@ -31,7 +31,7 @@ def command(
     from kgml.study.study import find_workspace
 
     here = find_workspace()
-    inputs = knowledge.inputs(here, data, roles, reader)
+    inputs = knowledge.inputs(here, data, roles, reader, of_figures=True)
     here.refuse_input(out)
     check_saved_table_path(out, n)
     choice = choose(**inputs, n=n, seed=seed)

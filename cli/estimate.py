@@ -101,7 +101,7 @@ def command(
     here = find_workspace()
     first, others = (targets[0], targets[1:]) if targets else (None, [])
     with_first = RoleFlags(target=first, **vars(roles))
-    inputs = knowledge.inputs(here, data, with_first, reader, areas=areas)
+    inputs = knowledge.inputs(here, data, with_first, reader, of_figures=True, areas=areas)
     inputs["target"] = [inputs["target"], *others]
     if carry and out is None:
         raise KgmlError("--carry copies a column into the weights, so it needs --out.")

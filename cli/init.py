@@ -29,9 +29,8 @@ def command(
     from kgml.study.file import STUDY_FILE, TABLES
     from kgml.study.study import find_workspace
 
-    counts = create_study(
-        data, roles.resolve(find_workspace()), test=test, options=reader.options(), seed=seed
-    )
+    columns = find_workspace().written_roles(**roles.given())
+    counts = create_study(data, columns, test=test, options=reader.options(), seed=seed)
     if as_json:
         tables = {
             name: {"path": TABLES[name], "rows": rows.sum(), "classes": rows.to_dict()}

@@ -106,15 +106,21 @@ class KnowledgeFlags(PopulationFlags):
         data: str | None,
         roles: RoleFlags,
         reader: ReaderFlags,
+        *,
+        of_figures: bool = False,
         **more: str | None,
     ) -> dict[str, Any]:
-        """`sources`, with the target and what is known of it."""
+        """`sources`, with the target and what is known of it.
+
+        A command `of_figures` makes no model, so numbers that a study's models take as classes
+        can still have a mean.
+        """
         from kgml.study.study import Study
 
         found = self.sources(here, data, reader, follow_up=self.follow_up, **more)
         spec = None if isinstance(here, Study) else found["spec"]
         from_spec = {"target": spec.target} if spec and spec.target else {}
-        target = here.roles(**from_spec | roles.given())
+        target = (here.written_roles if of_figures else here.roles)(**from_spec | roles.given())
         return found | {"target": target} | self.outside
 
     @property

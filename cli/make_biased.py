@@ -41,7 +41,8 @@ def command(
         str, typer.Option(metavar="SHARE", help="The share of those rows to drop: 0.8 or 80%.")
     ] = "1",
     only_class: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="Drop rows of this class only.")
+        str | None,
+        typer.Option(metavar="CLASS", help="Drop rows of this class only. Of an amount: '>1200'."),
     ] = None,
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Where to write. In a study: biased.")
@@ -98,13 +99,14 @@ def _share(text: str) -> float:
 
 
 def _show(removal: "Removal") -> None:
-    among = "" if removal.only_class is None else f" of class {removal.only_class}"
+    outcome, lead = ("Amount", "with") if removal.is_amount else ("Class", "of class")
+    among = "" if removal.only_class is None else f" {lead} {removal.only_class}"
     say(
         f"Dropped {100 * removal.drop:g}% of the rows{among} that hold these values, leaving "
         f"{removal.rows_after:,} of {removal.rows_before:,} "
         f"({removal.rows_after / removal.rows_before:.1%}).\n"
     )
-    for heading, shifts in (("Value", removal.values), ("Class", removal.classes)):
+    for heading, shifts in (("Value", removal.values), (outcome, removal.classes)):
         headings = [heading, "Rows removed", "Share before", "Share after"]
         if shifts[0].importance is not None:
             headings.append("Importance")

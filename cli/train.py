@@ -117,7 +117,7 @@ def command(
     from kgml.model.model import Model
     from kgml.model.training import train
     from kgml.network.network import Network
-    from kgml.study.study import Study, find_workspace
+    from kgml.study.study import find_workspace
 
     here = find_workspace()
     shares = _parse_mix(data, mix)
@@ -125,8 +125,6 @@ def command(
     if earlier is not None and roles.target is None:
         roles = replace(roles, target=earlier.target)
     columns = roles.resolve(here)
-    if isinstance(here, Study):  # which was split by the target's classes
-        columns = columns.of_classes
     tables = here.tables([*shares, *filter(None, [validation])], reader.options())
     sources = {
         name: Source(table, share, generated=here.is_generated(name))

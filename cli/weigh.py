@@ -57,7 +57,7 @@ def command(
     here = find_workspace()
     inputs, given = knowledge.sources(here, data, reader), roles.given()
     if isinstance(here, Study):
-        given = {name: getattr(here.roles(**given), name) for name in vars(roles)}
+        given = {name: getattr(here.written_roles(**given), name) for name in vars(roles)}
     if out is None and (carry or replicates):
         raise KgmlError("--carry and --replicates add columns to the weights, so they need --out.")
     if out is not None:

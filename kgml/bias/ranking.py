@@ -9,8 +9,10 @@ from kgml.bias.values import in_state
 from kgml.data.arrays import Array
 from kgml.data.columns import OTHER_STATE
 from kgml.data.conditions import Condition
+from kgml.data.grid import fit_bands
 from kgml.data.roles import Roles, choose_columns, row_weights
 from kgml.data.schema import Schema, fit_schema
+from kgml.data.target import Amount
 from kgml.errors import KgmlError
 from kgml.progress import progress
 
@@ -30,13 +32,15 @@ def rank_values(
     """Each value of labelled rows with its share of all importance, the most important first.
 
     `rf` is the mean fall in impurity; `shap` is the mean absolute SHAP value over all classes.
+    For an amount the forest is a regression, whose impurity is the variance.
     """
-    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     kinds = choose_columns(rows, roles)
     sample = rows.iloc[rng.permutation(len(rows))[:_FOREST_ROWS]]
     predictors = {name: kind for name, kind in kinds.items() if name not in roles.not_predictors}
-    schema = fit_schema(sample, roles.target, predictors)
+    target = fit_bands(roles.target, rows[roles.target]) if roles.is_amount else None
+    schema = fit_schema(sample, target or roles.target, predictors)
     codes = schema.encode(sample)
     values = _candidates(schema, codes)
     if not values:
@@ -45,8 +49,13 @@ def rank_values(
         [value.holds[codes[:, schema.index(value.column.name)]] for value in values]
     ).astype(np.float32)
     weights = row_weights(sample, roles.weight)
-    forest = RandomForestClassifier(_TREES, max_depth=_DEPTH, random_state=int(rng.integers(2**31)))
-    forest.fit(one_hot, codes[:, schema.index(roles.target)], sample_weight=weights)
+    kind = RandomForestClassifier
+    outcomes: Array = codes[:, schema.index(roles.target)]
+    settings: dict[str, Any] = {"max_depth": _DEPTH, "random_state": int(rng.integers(2**31))}
+    if target is not None:
+        kind, settings["max_features"] = RandomForestRegressor, "sqrt"  # as a classifier's has
+        outcomes = Amount(target).standardised(target.numbers(sample[roles.target]))
+    forest = kind(_TREES, **settings).fit(one_hot, outcomes, sample_weight=weights)
 
     if method == "shap":
         explained = rng.choice(len(sample), _EXPLAINED_ROWS, p=weights / weights.sum())
@@ -81,6 +90,7 @@ def _total_shap(forest: Any, one_hot: Array) -> Array:
     with progress("Computing SHAP values", len(one_hot)) as advance:
         for start in range(0, len(one_hot), _EXPLAINED_AT_ONCE):
             block = one_hot[start : start + _EXPLAINED_AT_ONCE]
-            total += np.abs(explainer.shap_values(block, check_additivity=True)).sum(axis=(0, 2))
+            found = np.atleast_3d(explainer.shap_values(block, check_additivity=True))
+            total += np.abs(found).sum(axis=(0, 2))
             advance(len(block))
     return total

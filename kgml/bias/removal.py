@@ -12,10 +12,12 @@ import pandas as pd
 from kgml.bias.ranking import METHODS, rank_values
 from kgml.bias.values import in_state, level_code, read_where
 from kgml.data.arrays import Bools
+from kgml.data.columns import Categorical, Column
 from kgml.data.conditions import Condition
-from kgml.data.roles import Roles, as_roles, check_strata, open_labelled
+from kgml.data.grid import fit_bands
+from kgml.data.roles import Roles, as_roles, check_strata, open_for_model
 from kgml.data.schema import fit_target
-from kgml.data.table import TableLike
+from kgml.data.table import Table, TableLike
 from kgml.errors import KgmlError, suggestion
 from kgml.notes import each_note_once
 
@@ -48,8 +50,9 @@ class Removal:
     rows_before: int
     rows_after: int
     values: tuple[Shift, ...]
-    classes: tuple[Shift, ...]
+    classes: tuple[Shift, ...]  # or the bands of an amount
     skipped: dict[str, str]  # each value that ranked higher, and why it was passed over
+    is_amount: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -78,17 +81,23 @@ def make_biased(
 
     The values are either named by `where` (`"sex=Female"`, `"age>=50"`), or they are the `top` (2)
     most important by `method` (`"rf"` or `"shap"`), at most `per_column` (1) from each column.
-    With `only_class`, only rows of that class go, so the selection depends on the outcome.
+    With `only_class`, only rows of that class go, so the selection depends on the outcome. For an
+    amount it is a range, as in `">1200"` or `"[0, 500)"`.
     """
     conditions = [where] if isinstance(where, str) else list(where)
     _check_options(method, top, per_column, conditions, drop)
-    table, roles = open_labelled(data, as_roles(target))
+    table, roles = open_for_model(data, as_roles(target))
     check_strata(table, roles)
     rows = table.frame()
-    classes = table.with_its_codes(fit_target(roles.target, rows[roles.target]))
+    classes: Column = (fit_bands if roles.is_amount else fit_target)(
+        roles.target, rows[roles.target]
+    )
+    classes = table.with_its_codes(classes)
     labels = classes.encode(rows[roles.target])
-    only = None if only_class is None else level_code(classes, only_class)
-    exposed = np.ones(len(rows), dtype=bool) if only is None else labels == only
+    only_name, only = None, None
+    if only_class is not None:
+        only_name, only = _read_only_class(only_class, classes, table, rows)
+    exposed = np.ones(len(rows), dtype=bool) if only is None else only.mask(rows)
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(rows))
 
@@ -102,7 +111,7 @@ def make_biased(
         if kept.sum() < FEWEST_ROWS:
             return f"only {kept.sum():,} rows, and {FEWEST_ROWS} are needed"
         if len(np.unique(labels[kept & (labels >= 0)])) < 2:
-            return "fewer than two classes"
+            return f"fewer than two {'bands of the amount' if roles.is_amount else 'classes'}"
         return None
 
     short = shortfall(np.ones(len(rows), dtype=bool))
@@ -114,7 +123,7 @@ def make_biased(
         chosen = [(read_where(text, table, rows), None) for text in conditions]
         for value, _ in chosen:
             if not (exposed & value.mask(rows)).any():
-                among = "" if only is None else f" with {in_state(classes, only).text}"
+                among = "" if only is None else f" with {only.text}"
                 raise KgmlError(f"No row of {table.name}{among} has {value.text}. Change --where.")
     else:
         ranked = rank_values(rows[labels >= 0], roles, method or "rf", rng)
@@ -139,15 +148,34 @@ def make_biased(
     removal = Removal(
         method="where" if conditions else method or "rf",
         drop=drop,
-        only_class=None if only is None else classes.levels[only],
+        only_class=only_name,
         seed=seed,
         rows_before=len(rows),
         rows_after=int(kept.sum()),
         values=tuple(shift(*pair) for pair in chosen),
         classes=tuple(shift(in_state(classes, state)) for state in range(classes.n_states)),
         skipped=skipped,
+        is_amount=roles.is_amount,
     )
     return Biased(rows[kept], removal)
+
+
+def _read_only_class(
+    given: object, target: Column, table: Table, rows: pd.DataFrame
+) -> tuple[str, Condition]:
+    """Its name for the record, and the rows that it means."""
+    if isinstance(target, Categorical):
+        code = level_code(target, given)
+        return target.levels[code], in_state(target, code)
+    text = str(given).strip()
+    sign = "" if text.startswith(("<", ">", "=", "!=")) else "="
+    found = read_where(f"{target.name}{sign}{text}", table, rows)
+    if not found.mask(rows).any():
+        raise KgmlError(
+            f"No row of {table.name} has {found.text}. For an amount, --only-class is a range, "
+            "such as '>1200'."
+        )
+    return found.text, found
 
 
 def _check_options(

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.bands import snap
 from kgml.data.columns import Numeric
-from kgml.data.schema import decimals_of
+from kgml.data.schema import decimals_of, fit_numeric
 
 _TAIL = np.array([0.001, 0.002, 0.005, 0.01])
 _CELL_SHARES = np.concatenate([_TAIL, np.arange(1, 50) / 50, 1 - _TAIL])
@@ -115,6 +116,17 @@ class Grid:
     def rounded(self, numbers: Floats) -> Floats:
         """To the places that the amount is recorded to."""
         return numbers if self.column.decimals is None else numbers.round(self.column.decimals)
+
+
+def fit_bands(name: str, values: pd.Series) -> Numeric:
+    """An amount as a network's target: in `Grid.bands`, each of which decodes to its own numbers.
+
+    A band remembers only so many quantiles, so those of the far tails are taken more finely.
+    """
+    grid = Grid.fit(name, [Numeric(name, ()).numbers(values)])
+    finer = grid.coarser(np.concatenate([_TAIL[::2], _BAND_SHARES, 1 - _TAIL[::2]]))
+    cuts = tuple(sorted({*grid.bands.cuts, *finer.cuts}))
+    return replace(fit_numeric(name, values, cuts=cuts), cuts=grid.bands.cuts, missing=False)
 
 
 def _inner_cuts(numbers: Floats, decimals: int | None) -> list[float]:

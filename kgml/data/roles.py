@@ -13,7 +13,7 @@ from kgml.data.clusters import cluster_names, refuse_blanks
 from kgml.data.dates import is_date
 from kgml.data.declared_weights import weight_of
 from kgml.data.identifying import KEY_NAME, are_amounts, why_identifying
-from kgml.data.schema import Kind
+from kgml.data.schema import Kind, refuse_infinity
 from kgml.data.table import ReadOptions, Table, TableLike, open_table
 from kgml.errors import KgmlError
 
@@ -123,6 +123,32 @@ def with_kind_of_target(table: Table, roles: Roles) -> Roles:
         if len(distinct) > _MOST_CODES:
             return as_amount
     return roles
+
+
+def open_for_model(source: TableLike, roles: Roles) -> tuple[Table, Roles]:
+    """As `open_labelled`, with the target of the kind that the rule gives it."""
+    table = open_table(source)
+    table, roles = open_labelled(table, with_kind_of_target(table, roles), amounts=True)
+    if roles.is_amount:
+        _check_amount(table, roles.target)
+    return table, roles
+
+
+def _check_amount(table: Table, target: str) -> None:
+    """Refuse an amount that is infinite somewhere, or that never varies."""
+    ends: set[float] = set()
+    for chunk in table.chunks():
+        refuse_infinity(chunk[target], table.name)
+        amounts = chunk[target].dropna()
+        if len(amounts):
+            ends |= {amounts.min(), amounts.max()}
+    if not ends:
+        raise KgmlError(f"No row of {table.name} has a value for {target!r}.")
+    if len(ends) == 1:
+        raise KgmlError(
+            f"Every row of {table.name} has {target} = {ends.pop():g}, so there is nothing to "
+            "predict. Name another column with --target."
+        )
 
 
 def open_labelled(

@@ -166,13 +166,13 @@ def fit_target(name: str, values: pd.Series) -> Categorical:
         numbers = pd.to_numeric(pd.Series(column.levels), errors="coerce")
         if count > MAX_CLASSES or 2 * count > len(labels) or (numbers % 1 > 0).mean() > 0.5:
             fix = (
-                "It looks like a measurement: cut it into a few bands first"
+                f"It looks like a measurement: name it an amount with --numeric {name}"
                 if numbers.notna().mean() > 0.5
                 else "Group the rare ones first"
             )
             raise KgmlError(
                 f"The target {name!r} has {labels.nunique():,} different values in "
-                f"{len(labels):,} rows, and kgml predicts classes ({MAX_CLASSES:,} at most). "
+                f"{len(labels):,} rows, too many for classes ({MAX_CLASSES:,} at most). "
                 f"{fix}, or name another column with --target."
             )
     return column

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kgml.data.formats.streams import file_format, open_bytes
-from kgml.data.roles import Roles, open_labelled
+from kgml.data.roles import Roles, open_labelled, with_kind_of_target
 from kgml.data.table import ReadOptions, Table, open_table
 from kgml.errors import KgmlError
 from kgml.experiments.pokerhand import SIZES, pokerhand
@@ -60,7 +60,15 @@ class OwnTable:
             folder / self.file.expanduser() for folder in (self.beside, search.folder) if folder
         ]
         path = next(filter(Path.exists, paths), paths[0])
-        table, roles = open_labelled(path, self.roles, self.options)
+        table = open_table(path, self.options)
+        if with_kind_of_target(table, self.roles).is_amount:
+            target = self.roles.target
+            raise KgmlError(
+                f"A recipe compares classifiers, and {target!r} in {table.name} is an amount. If "
+                f"its numbers are codes, name it as categorical (--categorical {target}). For an "
+                f"amount, make a study: kgml init {table.name} --target {target}."
+            )
+        table, roles = open_labelled(table, self.roles)
         return Loaded(table, roles, path.name, read_as=repr(self.options))
 
 

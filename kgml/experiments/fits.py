@@ -46,7 +46,7 @@ def fit(
     if contender.correct is not None:
         corrected = correct(
             split.biased.rows,
-            target=split.roles.of_classes,
+            target=split.roles,
             reference=validation,
             settings=settings,
             device=device,

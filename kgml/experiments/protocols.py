@@ -82,7 +82,7 @@ class Split:
         fold: int,
         folder: Path,
     ) -> None:
-        self.population, self.roles = population, population.loaded.roles
+        self.population, self.roles = population, population.loaded.roles.of_classes
         self._bias, self._folder = bias, folder
         self._tables: dict[tuple[str, float], Table] = {}
         self._networks: dict[Preset, Network] = {}

@@ -17,6 +17,7 @@ from kgml.data.roles import (
     as_roles,
     check_strata,
     choose_columns,
+    open_for_model,
     open_labelled,
     row_weights,
 )
@@ -24,6 +25,7 @@ from kgml.data.schema import Schema
 from kgml.data.table import ReadOptions, Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.exchange.pgmpy_adapter import MAX_SEARCH_COLUMNS, check_search_size
+from kgml.facts.fact import Trend
 from kgml.facts.mean_fact import MeanFact
 from kgml.learning.adjusting import meet_marginals
 from kgml.learning.counting import count, raking_factors, with_all_states
@@ -70,7 +72,8 @@ def learn(
 ) -> Network:
     """Learn a Bayesian network that generates rows like the population's.
 
-    It is only as unbiased as what goes into it: a graph alone corrects nothing.
+    It is only as unbiased as what goes into it: a graph alone corrects nothing. A target
+    of over 20 different numbers is an amount, which it holds in about a dozen bands.
 
     Args:
         data: Rows to count, streamed. A complete spec needs none.
@@ -135,7 +138,7 @@ def _open(table: Table, roles: Roles, spec: Spec) -> tuple[Table, Roles]:
             f"{spec.faults.name} has the target {roles.target!r}, which {table.name} lacks. Mend "
             "the spec, or name another with --target."
         )
-    table, roles = open_labelled(table, roles)
+    table, roles = open_for_model(table, _with_declared_target(table, roles, spec))
 
     def declared(names: Sequence[str]) -> list[str]:
         return [own for own in map(table.find, names) if own and own != roles.target]
@@ -149,7 +152,18 @@ def _open(table: Table, roles: Roles, spec: Spec) -> tuple[Table, Roles]:
             "role. Remove one of the two."
         )
     categorical, numeric = (*roles.categorical, *levels), (*roles.numeric, *numbers)
-    return open_labelled(table, replace(roles, categorical=categorical, numeric=numeric))
+    roles = replace(roles, categorical=categorical, numeric=numeric)
+    return open_labelled(table, roles, amounts=True)
+
+
+def _with_declared_target(table: Table, roles: Roles, spec: Spec) -> Roles:
+    """Where no option names the target's kind, a spec's levels or cuts for it do."""
+    target = table.column(roles.target)
+    if target in map(table.find, (*roles.categorical, *roles.numeric)):
+        return roles
+    if target in map(table.find, spec.numeric):
+        return replace(roles, numeric=(*roles.numeric, roles.target))
+    return roles.of_classes if target in map(table.find, spec.categorical) else roles
 
 
 def _labelled_sample(table: Table, roles: Roles, seed: int) -> pd.DataFrame:
@@ -273,7 +287,11 @@ def _adjusted(network: Network, knowledge: Knowledge, lenient: bool) -> Network:
     possible = draft.copy()
     reports: list[dict[str, Any]] = []
     targets = [marginal.on(network.schema) for marginal in knowledge.marginals]
-    means = [fact for fact in knowledge.facts if isinstance(fact, MeanFact)]
+    means = [
+        fact
+        for fact in knowledge.facts
+        if isinstance(fact, MeanFact) or (isinstance(fact, Trend) and fact.level is None)
+    ]
     if means:
         raise KgmlError(
             f"{knowledge.name}, line {means[0].line}: a network holds shares, and cannot meet a "

@@ -79,7 +79,7 @@ class Statements:
         }
         return learn(
             open_table(frame, name=source).knowing_codes(layout.known.values()),
-            Roles(layout.target.name, weight, keep=features, categorical=text),
+            Roles(layout.target.name, weight, keep=features, categorical=text).of_classes,
             spec=replace(self.spec, sections=sections, lenient=True),
             marginals=self.marginals,
             biased=True,

@@ -19,6 +19,7 @@ from kgml.data.bands import inner_edges, parse_band
 from kgml.data.columns import Categorical, Column, Numeric
 from kgml.data.faults import FaultError, Faults
 from kgml.data.formats.streams import read_text
+from kgml.data.grid import fit_bands
 from kgml.data.roles import Roles, choose_columns
 from kgml.data.saving import shown_name
 from kgml.data.schema import fit_schema
@@ -137,7 +138,8 @@ def _entries(sections: Mapping[str, Item], name: str, faults: Faults) -> dict[st
 def seen_columns(sample: pd.DataFrame, roles: Roles) -> dict[str, Column]:
     """Every column that knowledge may speak of, a constant one too, fitted to `sample`."""
     kinds = choose_columns(sample, replace(roles, keep=tuple(sample.columns)))
-    return {column.name: column for column in fit_schema(sample, roles.target, kinds).columns}
+    target = fit_bands(roles.target, sample[roles.target]) if roles.is_amount else roles.target
+    return {column.name: column for column in fit_schema(sample, target, kinds).columns}
 
 
 def read_knowledge(

@@ -9,8 +9,10 @@ import pandas as pd
 
 from kgml.data.arrays import Array, Bools
 from kgml.data.clusters import share_a_cluster
-from kgml.data.roles import Roles, as_roles, check_strata, choose_columns, open_labelled
-from kgml.data.schema import fit_target, has_label, match_labels
+from kgml.data.columns import Column
+from kgml.data.grid import fit_bands
+from kgml.data.roles import Roles, as_roles, check_strata, choose_columns, open_for_model
+from kgml.data.schema import fit_target, has_label, match_labels, refuse_infinity
 from kgml.data.table import Table, TableLike, open_table
 from kgml.errors import KgmlError
 from kgml.stats.design import cluster_codes
@@ -42,10 +44,11 @@ def split(
 ) -> dict[str, pd.DataFrame]:
     """The tables of `kgml init`: `test` (20%), `validation` (a tenth of the rest), `reference`.
 
-    Each class is split in those shares, and the rows of one `Roles.group` stay together.
-    Given `test`, all of `data` goes to the other two. Rows without a label go to none.
+    Each class, or band of an amount, is split in those shares, and the rows of one `Roles.group`
+    stay together. Given `test`, all of `data` goes to the other two. Rows without a label go to
+    none.
     """
-    table, roles = open_labelled(data, as_roles(target))
+    table, roles = open_for_model(data, as_roles(target))
     parts = plan_parts(table, roles, None if test is None else open_table(test), seed)
     return {name: pd.concat(part.chunks()) for name, part in parts.items()}
 
@@ -53,14 +56,14 @@ def split(
 def plan_parts(table: Table, roles: Roles, test: Table | None, seed: int) -> dict[str, Part]:
     keys = _keys(table, roles)
     labels = keys[roles.target]
-    target = fit_target(roles.target, labels)
+    target: Column = (fit_bands if roles.is_amount else fit_target)(roles.target, labels)
     classes = target.encode(labels)
     if target.n_states < 2:
         raise KgmlError(
             f"Column {roles.target!r} of {table.name} has fewer than two classes. "
             "Name another --target, or add rows of the other classes."
         )
-    labels = _spelt(target.levels, classes, labels)
+    labels = _spelt(target.states, classes, labels)
     clusters = roles.clusters(keys)
     groups = np.arange(len(keys)) if clusters is None else cluster_codes(clusters)
     rng = np.random.default_rng(seed)
@@ -118,11 +121,11 @@ def _given(test: Table, table: Table, roles: Roles, keys: pd.DataFrame) -> Part:
     if test.checksum == table.checksum:
         raise KgmlError(f"{test.name} is the same table as {table.name}. Leave out --test.")
     first = next(table.chunks()).drop(columns=list(table.empty_columns()))
-    test = test.aligned(
-        table.columns,
-        text=[roles.target, *first.select_dtypes(exclude=["number", "bool"])],
-        numbers=first.select_dtypes("number").columns.drop(roles.target, errors="ignore"),
-    ).spelt_like(table)
+    text = {*first.select_dtypes(exclude=["number", "bool"])}
+    if not roles.is_amount:
+        text.add(roles.target)
+    numbers = {*first.select_dtypes("number")} - text
+    test = test.aligned(table.columns, text=text, numbers=numbers).spelt_like(table)
     absent = [name for name in table.columns if name not in (*test.columns, *roles.ignore)]
     if absent:  # an identifier or a remark is left out anyway
         used = {*choose_columns(first, roles), roles.target, roles.weight, *roles.design_columns}
@@ -142,8 +145,11 @@ def _given(test: Table, table: Table, roles: Roles, keys: pd.DataFrame) -> Part:
             roles.group,
             table.name,
         )
-    known = fit_target(roles.target, keys[roles.target]).levels
     labels = own[roles.target]
+    if roles.is_amount:
+        refuse_infinity(labels, test.name)
+        return Part(test, labels)
+    known = fit_target(roles.target, keys[roles.target]).levels
     return Part(test, _spelt(*match_labels(labels, known, test.name), labels))
 
 

@@ -63,16 +63,30 @@ class Study(Workspace):
         self.file = file
 
     def roles(self, **given: Any) -> "Roles":
+        """The study's target has classes unless it is named as numeric, as `init` names an amount.
+
+        Its kind is thus settled once, on the whole table, and is the same in every part of it.
+        """
+        roles = self.written_roles(**given)
+        named = {name.casefold() for name in (*roles.numeric, *roles.categorical)}
+        is_open = self.has_target(roles.target) and roles.target.casefold() not in named
+        return roles.of_classes if is_open else roles
+
+    def has_target(self, name: str) -> bool:
+        own: str = self.file.roles["target"]
+        return name.casefold() == own.casefold()
+
+    def written_roles(self, **given: Any) -> "Roles":
         """The study's roles with `given` on top. Another target starts afresh."""
         saved = self.file.roles
-        if given.get("target", saved["target"]).casefold() != saved["target"].casefold():
-            return super().roles(**given)
+        if not self.has_target(given.get("target", saved["target"])):
+            return super().written_roles(**given)
         lists = {}
         for role in LIST_ROLES:
             overruled = {name for rival in _OVERRULED_BY[role] for name in given.get(rival, ())}
             kept = (name for name in saved.get(role, ()) if name not in overruled)
             lists[role] = tuple(dict.fromkeys([*kept, *given.get(role, ())]))
-        return super().roles(**{**saved, **given, **lists})
+        return super().written_roles(**{**saved, **given, **lists})
 
     def table_path(self, name: str | Path) -> Path:
         if name in self.file.tables:

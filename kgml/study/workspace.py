@@ -44,6 +44,11 @@ class Workspace:
     # Inputs
 
     def roles(self, **given: Any) -> "Roles":
+        """For a command that makes or judges a model."""
+        return self.written_roles(**given)
+
+    def written_roles(self, **given: Any) -> "Roles":
+        """Only what the user has said of the columns."""
         from kgml.data.roles import Roles
 
         if "target" not in given:

@@ -92,7 +92,7 @@ def test_a_test_file_is_lined_up_with_the_data(kgml, make_loans):
         (100, [], "--target"),
         (100, ["--target", "defualt"], "Did you mean 'default'"),
         (1, ["--target", "default"], "fewer than two classes"),
-        (300, ["--target", "income"], "measurement"),
+        (300, ["--target", "income", "--categorical", "income"], "measurement"),
         (6, ["--target", "default"], "too few"),
         (100, ["--target", "default", "--group", "owner"], "finer --group"),
         (100, ["--target", "default", "--sheet", "1"], "--sheet applies to workbook"),
