@@ -75,7 +75,7 @@ def measure(case: cases.Case, form: str, cache: Path, scratch: Path) -> dict[str
     batch = case.test.sample(BATCH, replace=len(case.test) < BATCH, random_state=0)
     return {
         "classes": len(found.model.classes),
-        "teacher": found.labels.teacher_log_loss,
+        "teacher": found.labels.teacher_loss,
         "student": found.student.log_loss_change.value,
         "real rows only": found.real_rows_only.log_loss_change.value,
         **onnx_figures(path, found.model, teacher.model, batch),

@@ -36,7 +36,7 @@ def command(
     ] = None,
     test: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Unbiased labelled rows, to compare the log losses on."),
+        typer.Option(metavar="FILE", help="Unbiased labelled rows, to compare the two errors on."),
     ] = None,
     weight: Annotated[
         str | None, typer.Option(metavar="COL", help="The weights of the test rows.")

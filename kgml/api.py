@@ -413,19 +413,19 @@ def distil(
 
     Args:
         teacher: The result of `correct`, or the folder that it was saved to.
-        form: trees, or scorecard for points that add up to the log odds.
+        form: trees, or scorecard for points that add up to the log odds. An amount takes trees.
         points_to_double: A lender's scale: so many more points double the odds against the rarer
             class.
         anchor: Points on that scale, and their odds. By default 600 points are 50 to 1.
         threshold: Count the decisions that change at this probability of the rarer class.
-        test: Unbiased labelled rows, on which both models' log losses are measured.
+        test: Unbiased labelled rows, on which both models' log losses or RMSEs are measured.
         weight: The column with their weights.
         seed: The same seed gives the same bytes on one machine.
     """
-    scale = distilling.scale_for(form, points_to_double, anchor)
     if weight is not None and test is None:
         raise KgmlError("--weight names a column of the test rows. Give --test, or drop it.")
     model, table = open_teacher(teacher.run if isinstance(teacher, Correction) else teacher, seed)
+    scale = distilling.scale_for(model, form, points_to_double, anchor)
     student, real_rows_only, labels = distilling.distil(
         model,
         table,

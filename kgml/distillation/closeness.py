@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Floats, Ints
+from kgml.data.arrays import Array, Floats
 from kgml.data.declared_weights import weight_of
 from kgml.data.table import TableLike
 from kgml.distillation.training_data import DistillationData
@@ -16,7 +16,9 @@ from kgml.evaluation.scores import DesignColumns
 from kgml.model.model import Model
 from kgml.stats.comparison import class_losses, relative_change
 from kgml.stats.design import Design
+from kgml.stats.distributions import Distributions
 from kgml.stats.intervals import Interval
+from kgml.stats.performance import INTERVAL_ENDS
 from kgml.stats.softmax import of_own_class
 
 
@@ -32,27 +34,53 @@ class Closeness:
     log_loss_change: Interval | None = None  # over the teacher's, less 1
 
 
+@dataclass(frozen=True)
+class AmountCloseness:
+    """In the amount's units. The first four are on rows that the student was not taught."""
+
+    difference: float  # the mean absolute difference between the two predictions
+    difference_99: float  # 99% of the rows are within this
+    rms_difference: float  # its square is the squared error that it adds, if the teacher is right
+    quantile_difference: float  # the mean absolute difference at the ends of the 80% intervals
+    rmse: float | None = None  # on unbiased labels
+    rmse_change: Interval | None = None  # over the teacher's, less 1
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """Unbiased labelled rows."""
 
     name: str
     frame: pd.DataFrame
-    labels: Ints
+    labels: Array  # the codes of their classes, or their amounts
     design: Design
-    teachers: Floats  # (rows, classes) probabilities
+    teachers: Floats  # as `Model.outputs` gives them
     seen: bool  # whether the teacher was fitted to them
+    is_amount: bool = False
 
-    def losses(self, probabilities: Floats) -> Floats:
-        """(rows,). A class that only these rows have costs every model the same."""
-        padded = np.pad(
-            probabilities, [(0, 0), (0, max(self.labels.max() + 1 - probabilities.shape[1], 0))]
-        )
+    def losses(self, outputs: Floats) -> Floats:
+        """(rows,): log losses, or an amount's squared errors.
+
+        A class that only these rows have costs every model the same.
+        """
+        if self.is_amount:
+            return np.asarray((outputs[:, 0] - self.labels) ** 2)
+        padded = np.pad(outputs, [(0, 0), (0, max(self.labels.max() + 1 - outputs.shape[1], 0))])
         return of_own_class(class_losses(padded), self.labels)
 
     @property
-    def teacher_log_loss(self) -> float:
-        return float(self.design.shares @ self.losses(self.teachers))
+    def teacher_loss(self) -> float:
+        """Its log loss, or its RMSE."""
+        mean = float(self.design.shares @ self.losses(self.teachers))
+        return math.sqrt(mean) if self.is_amount else mean
+
+    def compared(self, student: Model) -> tuple[float, Interval]:
+        """The student's mean loss, and its change from the teacher's."""
+        losses = self.losses(student.outputs(self.frame))
+        change = relative_change(losses, self.losses(self.teachers), self.design)
+        if self.seen:  # then sampling error is not the only error
+            change = Interval(change.value, math.nan, math.nan, math.nan)
+        return float(self.design.shares @ losses), change
 
 
 def labels_of_test(teacher: Model, test: TableLike, weight: str | None, seed: int) -> Labels:
@@ -63,7 +91,10 @@ def labels_of_test(teacher: Model, test: TableLike, weight: str | None, seed: in
     columns = DesignColumns(weight, group, strata)
     found = OnRows.of(of_model(teacher), table, columns, seed, kept=list(teacher.predictors))
     scores, seen = found.scores, found.table.flattering
-    return Labels(table.name, scores.columns, scores.truth, found.design, scores.values, seen)
+    outputs = scores.values[:, :1] if teacher.is_amount else scores.values  # not its quantiles
+    return Labels(
+        table.name, scores.columns, scores.truth, found.design, outputs, seen, teacher.is_amount
+    )
 
 
 def labels_in_table(teacher: Model, data: DistillationData) -> Labels | None:
@@ -71,11 +102,13 @@ def labels_in_table(teacher: Model, data: DistillationData) -> Labels | None:
     for source in ("reference", "follow-up"):
         rows = data[data.sources == source]
         if len(rows):
-            labels = teacher.schema.target_column.encode(rows.frame[teacher.target])
-            name = f"the {source} (unweighted)"
-            return Labels(
-                name, rows.frame, labels, Design.simple(len(rows)), rows.probabilities, seen=True
-            )
+            values, grid = rows.frame[teacher.target], teacher.grid
+            labels: Array = teacher.schema.target_column.encode(values)
+            outputs = rows.probabilities
+            if grid is not None:
+                labels, outputs = values.to_numpy(float), outputs @ grid.means[:, None]
+            name, design = f"the {source} (unweighted)", Design.simple(len(rows))
+            return Labels(name, rows.frame, labels, design, outputs, True, teacher.is_amount)
     return None
 
 
@@ -98,8 +131,27 @@ def closeness(
     )
     if labels is None:
         return found
-    losses = labels.losses(student.predict_proba(labels.frame))
-    change = relative_change(losses, labels.losses(labels.teachers), labels.design)
-    if labels.seen:  # then sampling error is not the only error
-        change = Interval(change.value, math.nan, math.nan, math.nan)
-    return replace(found, log_loss=float(labels.design.shares @ losses), log_loss_change=change)
+    log_loss, change = labels.compared(student)
+    return replace(found, log_loss=log_loss, log_loss_change=change)
+
+
+def amount_closeness(
+    student: Model, held: DistillationData, labels: Labels | None
+) -> AmountCloseness:
+    own, shares = student.distributions(held.frame), held.weights / held.weights.sum()
+    theirs = Distributions(own.grid, held.probabilities)
+    gaps = np.abs(own.mean - theirs.mean)
+    at_ends = np.abs(own.quantiles(INTERVAL_ENDS) - theirs.quantiles(INTERVAL_ENDS))
+    found = AmountCloseness(
+        float(shares @ gaps),
+        float(np.quantile(gaps, 0.99, weights=shares, method="inverted_cdf")),
+        math.sqrt(shares @ gaps**2),
+        float(shares @ at_ends.mean(axis=1)),
+    )
+    if labels is None:
+        return found
+    squared_error, change = labels.compared(student)
+    # The ratio of two RMSEs is the root of the ratio of their squares.
+    value, low, high = np.sqrt(1 + np.clip([change.value, change.low, change.high], -1, None))
+    change = Interval(value - 1, low - 1, high - 1, change.error / (2 * value))
+    return replace(found, rmse=math.sqrt(squared_error), rmse_change=change)

@@ -1,4 +1,4 @@
-"""A student as one ONNX graph, from the raw columns to the probabilities."""
+"""A student as one ONNX graph, from the raw columns to the probabilities or the amount."""
 
 import json
 import logging
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kgml.classifiers.amounts import AmountClassifier
 from kgml.classifiers.logistic import Logistic
 from kgml.classifiers.protocol import Classifier
 from kgml.classifiers.trees import Trees
@@ -17,12 +18,13 @@ from kgml.data.columns import UNKNOWN, Categorical, Column, Numeric
 from kgml.data.markers import MISSING_MARKERS
 from kgml.data.row_functions import Lookup
 from kgml.data.saving import opening_with
+from kgml.data.schema import Schema
+from kgml.data.target import Amount
 from kgml.errors import KgmlError
 from kgml.extras import extra
 from kgml.notes import without_notes
 from kgml.stats.ensembles import Ensemble
 
-OUTPUT = "probabilities"
 PRODUCER = "kgml"
 # Protobuf writes field 1, the IR version, and then field 2, the producer's name in 4 bytes.
 is_student_file = opening_with(rb"\x08.\x12\x04kgml")
@@ -38,25 +40,58 @@ def to_onnx(student: Classifier, allowed: Sequence[Lookup]) -> bytes:
     """`allowed` holds 1 where a class is possible, else 0."""
     schema = student.schema
     graph = _Graph([schema[name] for name in schema.features])
+    if isinstance(student, AmountClassifier):
+        return graph.finished(_mean(graph, student, allowed), output_name(schema), 1, {})
     if isinstance(student, Trees):
         logits = [*_trees(graph, student)]
     else:
         assert isinstance(student, Logistic)
         logits = [*map(graph.looked_up, student.terms)]
     if allowed:
-        # As in `Forbid`, a row for which no class is left is left alone.
-        possible = graph.node("Min", *map(graph.looked_up, allowed))
-        barred = graph.node("Sub", graph.node("ReduceMax", possible, axes=[-1]), possible)
-        logits.append(graph.node("Mul", barred, np.array(_RULED_OUT)))
-    return graph.finished(graph.node("Sum", *logits), schema.classes)
+        logits.append(graph.node("Mul", _barred(graph, allowed), np.array(_RULED_OUT)))
+    chances = graph.node("Softmax", graph.node("Sum", *logits), axis=1)
+    about = {"classes": json.dumps(schema.classes)}
+    return graph.finished(chances, output_name(schema), len(schema.classes), about)
+
+
+def output_name(schema: Schema) -> str:
+    """That of the file's one output, which no input may have too."""
+    name = "prediction" if schema.is_amount else "probabilities"
+    if name in schema.features:
+        raise KgmlError(
+            f"An ONNX file's output is {name!r}, as a column is. Rename the column, and run "
+            "`kgml correct` again."
+        )
+    return name
+
+
+def _barred(graph: "_Graph", allowed: Sequence[Lookup]) -> str:
+    """1 where a class is ruled out. As in `Forbid`, a row with no class left is left alone."""
+    possible = graph.node("Min", *map(graph.looked_up, allowed))
+    return graph.node("Sub", graph.node("ReduceMax", possible, axes=[-1]), possible)
+
+
+def _mean(graph: "_Graph", student: AmountClassifier, allowed: Sequence[Lookup]) -> str:
+    """(rows, 1): the trees' prediction, held between the first and last cell that is possible."""
+    trees, values = student.regression, student.grid.means
+    assert isinstance(trees, Trees)
+    target, logits = Amount.of(trees.schema.target_column), graph.node("Sum", *_trees(graph, trees))
+    scaled = graph.node("MatMul", logits, np.array([[-target.sd], [target.sd]]))
+    mean = graph.node("Add", scaled, np.array(target.mean))
+    low: str | Array = values[:1]
+    high: str | Array = values[-1:]
+    if allowed:
+        barred = graph.node("Cast", _barred(graph, allowed), to=graph.types.BOOL)
+        low = graph.node("ReduceMin", graph.node("Where", barred, high, values), axes=[-1])
+        high = graph.node("ReduceMax", graph.node("Where", barred, values[:1], values), axes=[-1])
+    return graph.node("Min", graph.node("Max", mean, low), high)
 
 
 class _Graph:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._onnx, self._columns = extra("onnx", "Writing an ONNX file"), columns
+        self.types = self._onnx.TensorProto
         names = [column.name for column in columns]
-        if OUTPUT in names:
-            raise KgmlError(f"An ONNX file's output is {OUTPUT!r}, as a column is. Rename it.")
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in names))
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -89,7 +124,7 @@ class _Graph:
                 default_int64=len(column.levels) if column.pooled else column.n_states,
             )
         passed = self.node("GreaterOrEqual", column.name, np.array([*column.cuts, np.nan]))
-        count = self.node("Cast", passed, to=self._onnx.TensorProto.INT64)
+        count = self.node("Cast", passed, to=self.types.INT64)
         bins = self.node("ReduceSum", count, np.array([1]))
         gap = np.array(column.n_states - column.missing)
         return self.node("Where", self.node("IsNaN", column.name), gap, bins)
@@ -103,18 +138,19 @@ class _Graph:
         return self.node("GatherND", lookup.values.astype(float), cells)
 
     def flag(self, test: str) -> str:
-        return self.node("Cast", test, to=self._onnx.TensorProto.FLOAT)
+        return self.node("Cast", test, to=self.types.FLOAT)
 
-    def finished(self, logits: str, classes: Sequence[str]) -> bytes:
-        helper, types = self._onnx.helper, self._onnx.TensorProto
+    def finished(self, last: str, name: str, width: int, about: dict[str, str]) -> bytes:
+        """The file whose (rows, `width`) output, by this `name`, is that of the `last` node."""
+        helper, types = self._onnx.helper, self.types
         inputs = [
             helper.make_tensor_value_info(
                 c.name, types.FLOAT if isinstance(c, Numeric) else types.STRING, ["rows", 1]
             )
             for c in self._columns
         ]
-        output = helper.make_tensor_value_info(OUTPUT, types.FLOAT, ["rows", len(classes)])
-        nodes = [*self._nodes, helper.make_node("Softmax", [logits], [OUTPUT], axis=1)]
+        output = helper.make_tensor_value_info(name, types.FLOAT, ["rows", width])
+        nodes = [*self._nodes, helper.make_node("Identity", [last], [name])]
         model = helper.make_model(
             helper.make_graph(nodes, "student", inputs, [output], self._constants),
             ir_version=_IR_VERSION,
@@ -122,7 +158,7 @@ class _Graph:
             producer_name=PRODUCER,
             producer_version=version("kgml"),
         )
-        helper.set_model_props(model, {"classes": json.dumps(classes)})
+        helper.set_model_props(model, about)
         return bytes(model.SerializeToString())
 
 

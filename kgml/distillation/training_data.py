@@ -32,7 +32,7 @@ _ROWS_AT_ONCE = 20_000
 @dataclass(frozen=True, eq=False)
 class DistillationData:
     frame: pd.DataFrame  # the teacher's predictors and its target
-    probabilities: Floats  # (rows, classes), the teacher's
+    probabilities: Floats  # (rows, classes), the teacher's; an amount's classes are its cells
     weights: Floats
     sources: Array  # as in the corrected table
     is_validation: Bools  # only says when to stop training
@@ -105,7 +105,6 @@ def open_teacher(
 ) -> tuple[Model, pd.DataFrame]:
     """The corrected model, and a sample of its table, with each row's weight and source."""
     if isinstance(source, CorrectionRun):
-        source.model.require_classes("Distilling")
         if source.rejected is not None:
             logger.warning(_REJECTED)
         return source.model, open_table(source.population.frame()).sample(_TABLE_ROWS, seed)
@@ -115,7 +114,6 @@ def open_teacher(
             f"{type(source).__name__}."
         )
     teacher = Model.load(source)
-    teacher.require_classes("Distilling")
     path = Path(source, _TABLE)
     if teacher.population is None or not path.is_file():
         raise KgmlError(

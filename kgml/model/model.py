@@ -13,7 +13,7 @@ import pandas as pd
 from kgml.classifiers.amounts import AmountClassifier
 from kgml.classifiers.bin.broad import Bin
 from kgml.classifiers.kinds import check_cpu, classifier_type
-from kgml.classifiers.protocol import Classifier, HasParts, Record
+from kgml.classifiers.protocol import Classifier, HasParts, Record, predicted
 from kgml.data.arrays import Floats
 from kgml.data.columns import UNKNOWN, Categorical, Column
 from kgml.data.fingerprints import RowSet
@@ -184,6 +184,16 @@ class Model:
         """(rows, classes), in the order of `classes`."""
         return np.exp(self.log_probs(frame))
 
+    def outputs(self, frame: pd.DataFrame) -> Floats:
+        """Each row's (rows, classes) probabilities or, for an amount, its (rows, 1) mean."""
+        if self.grid is None:
+            return self.predict_proba(frame)
+        if self.steps:
+            return self.predict(frame).to_numpy()
+        # The spread leaves the regression's mean as it is, and takes most of the time.
+        means = predicted(self.learnt, self._lined_up(frame))
+        return means.clip(self.grid.means[0], self.grid.means[-1])[:, None]
+
     def distributions(self, frame: pd.DataFrame) -> Distributions:
         """Each row's predictive distribution of the amount: its mean, quantiles and so on."""
         if self.grid is None:
@@ -253,11 +263,7 @@ class Model:
 
     def profiled(self, samples: Sequence[Rows]) -> Self:
         """With counts of its population, from these samples of it. See `Profile.of`."""
-
-        def outputs(frame: pd.DataFrame) -> Floats:
-            return self.predict(frame).to_numpy() if self.is_amount else self.predict_proba(frame)
-
-        profile = Profile.of(self.predictors.values(), samples, outputs)
+        profile = Profile.of(self.predictors.values(), samples, self.outputs)
         return replace(self, profile=profile)
 
     def save(self, folder: str | os.PathLike[str]) -> None:

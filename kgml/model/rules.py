@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Floats
+from kgml.data.arrays import Bools, Floats
 from kgml.data.columns import Numeric
 from kgml.data.row_functions import Linear, Lookup, summed
 from kgml.stats.ordinal import with_means
@@ -86,10 +86,32 @@ class Forbid:
     allowed: tuple[Lookup, ...]  # 1 where a class is possible, else 0
     floor: float = RULED_OUT
 
-    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
+    def possible(self, frame: pd.DataFrame) -> Bools:
+        """(rows, classes)"""
         allowed = np.all([lookup(frame) for lookup in self.allowed], axis=0)
-        allowed |= ~allowed.any(axis=1, keepdims=True)
-        return np.maximum(log_normalised(np.where(allowed, log_probs, -np.inf)), self.floor)
+        return np.asarray(allowed | ~allowed.any(axis=1, keepdims=True))
+
+    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
+        possible = np.where(self.possible(frame), log_probs, -np.inf)
+        return np.maximum(log_normalised(possible), self.floor)
+
+
+@dataclass(frozen=True, eq=False)
+class ForbidKeepingMean:
+    """Rule some of an amount's cells out, and keep each row's mean within those that are left.
+
+    `values` are the cells' means.
+    """
+
+    values: Floats
+    rule: Forbid
+
+    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
+        left = np.where(self.rule.possible(frame), self.values, np.nan)
+        means = np.exp(log_probs) @ self.values
+        means = means.clip(np.nanmin(left, axis=1), np.nanmax(left, axis=1))
+        # A mean at the very end of what is left pushes a trace over it, so the rule acts again.
+        return self.rule(frame, with_means(self.rule(frame, log_probs), self.values, means))
 
 
 def log_odds(log_probs: Floats, of_class: int) -> Floats:

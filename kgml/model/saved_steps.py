@@ -56,6 +56,7 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     ),
     "monotone mean": (rules.MonotoneMean, {"values": "values", "rule": "rule"}),
     "forbid": (rules.Forbid, {"allowed": "allowed", "floor": "floor"}),
+    "forbid keeping mean": (rules.ForbidKeepingMean, {"values": "values", "rule": "rule"}),
     "stack": (
         stack.Stack,
         {

@@ -11,7 +11,7 @@ import pandas as pd
 from kgml.data.row_functions import Lookup
 from kgml.data.saving import atomic_file, atomic_folder, check_file_replaceable, check_replaceable
 from kgml.data.writing import write_table
-from kgml.distillation.closeness import Closeness, Labels
+from kgml.distillation.closeness import AmountCloseness, Closeness, Labels
 from kgml.distillation.onnx_file import is_student_file, to_onnx
 from kgml.distillation.scorecard import Scale
 from kgml.errors import KgmlError
@@ -19,7 +19,8 @@ from kgml.extras import extra
 from kgml.model.model import Model
 from kgml.model.rules import Direction
 from kgml.report.pages.page import render
-from kgml.report.text import SHOWN_DIGITS, aligned, strict_json
+from kgml.report.text import SHOWN_DIGITS, aligned, amount, strict_json
+from kgml.stats.intervals import Interval
 
 
 def check_student_path(path: str | os.PathLike[str]) -> None:
@@ -44,7 +45,7 @@ class Distillation:
         rows: How many real and generated rows taught it, and how many were held out.
         student: Its distance from the teacher.
         real_rows_only: The same, of a student that was taught no generated row.
-        labels: The unbiased labelled rows behind the log losses, if there are any.
+        labels: The unbiased labelled rows behind the log losses or RMSEs, if there are any.
         threshold: Where a decision changes. None means the likeliest class.
         scorecard: A scorecard's `column`, `value` and `points`.
         scale: How those points follow the log odds.
@@ -55,8 +56,8 @@ class Distillation:
     model: Model
     form: str
     rows: dict[str, int]
-    student: Closeness
-    real_rows_only: Closeness
+    student: Closeness | AmountCloseness
+    real_rows_only: Closeness | AmountCloseness
     labels: Labels | None
     threshold: float | None
     scorecard: pd.DataFrame | None
@@ -65,15 +66,16 @@ class Distillation:
     allowed: tuple[Lookup, ...]
 
     def to_json(self) -> dict[str, Any]:
+        is_amount = self.model.is_amount
         labels = self.labels and {
             "table": self.labels.name,
             "rows": len(self.labels.frame),
-            "teacher_log_loss": self.labels.teacher_log_loss,
+            "teacher_rmse" if is_amount else "teacher_log_loss": self.labels.teacher_loss,
             "seen": self.labels.seen,
         }
         result = {
             "form": self.form,
-            "classes": self.model.classes,
+            "classes": () if is_amount else self.model.classes,
             "columns": list(self.model.predictors),
             "monotone_in": [each.column.name for each in self.directions],
             "impossible": len(self.allowed),
@@ -89,14 +91,8 @@ class Distillation:
     def summary(self) -> str:
         rows, labels = self.rows, self.labels
         header = ["", "the student", "without generated rows"]
-        at = "" if self.threshold is None else f" at {self.threshold:g}"
-        names = [
-            "Mean difference in probability",
-            "99% of rows are within",
-            f"Decisions changed{at}",
-        ]
-        names += ["Divergence from the teacher", "Log loss", "Against the teacher's"]
-        cells = zip(names, _cells(self.student), _cells(self.real_rows_only), strict=False)
+        own, without = self._cells(self.student), self._cells(self.real_rows_only)
+        cells = [(name, own[name], without[name]) for name in own]
         lines = [
             f"Taught {'a scorecard' if self.scale else 'trees'} on {rows['real']:,} real rows and "
             f"{rows['generated']:,} generated ones, and compared it with its teacher on "
@@ -107,9 +103,12 @@ class Distillation:
             self._added(),
         ]
         if labels is not None:
+            loss, theirs = "log loss", f"{labels.teacher_loss:.4f}"
+            if labels.is_amount:
+                loss, theirs = "RMSE", amount(labels.teacher_loss)
             lines.append(
-                f"The log loss is on {len(labels.frame):,} rows of {labels.name}, where the "
-                f"teacher's is {labels.teacher_log_loss:.4f}."
+                f"The {loss} is on {len(labels.frame):,} rows of {labels.name}, where the "
+                f"teacher's is {theirs}."
             )
             if labels.seen:
                 lines[-1] += " The teacher was fitted to them, which flatters it most."
@@ -124,11 +123,38 @@ class Distillation:
             lines.append(self._meaning(self.scale))
         return "\n".join(lines)
 
+    def _cells(self, found: Closeness | AmountCloseness) -> dict[str, str]:
+        """One student's column of the table, by the names of its lines."""
+        if isinstance(found, AmountCloseness):
+            cells = {
+                f"Mean difference in {self.model.target}": amount(found.difference),
+                "99% of rows are within": amount(found.difference_99),
+                "Root mean square difference": amount(found.rms_difference),
+                "Mean difference in the 80% interval's ends": amount(found.quantile_difference),
+            }
+            if found.rmse is not None and found.rmse_change is not None:
+                cells |= {"RMSE": amount(found.rmse)} | _against(found.rmse_change)
+            return cells
+        at = "" if self.threshold is None else f" at {self.threshold:g}"
+        cells = {
+            "Mean difference in probability": f"{100 * found.probability:.2f} points",
+            "99% of rows are within": f"{100 * found.probability_99:.2f} points",
+            f"Decisions changed{at}": f"{found.decisions_changed:.2%}",
+            "Divergence from the teacher": f"{found.divergence:.5f}",
+        }
+        if found.log_loss_change is not None:
+            cells |= {"Log loss": f"{found.log_loss:.4f}"} | _against(found.log_loss_change)
+        return cells
+
     def _added(self) -> str:
-        own, without = self.student.divergence, self.real_rows_only.divergence
+        own, without = (
+            each.rms_difference if isinstance(each, AmountCloseness) else each.divergence
+            for each in (self.student, self.real_rows_only)
+        )
         if without <= 0 or own > 0.95 * without:  # less is within the luck of the held rows
             return "The generated rows brought it no closer to the teacher."
-        return f"The generated rows cut its divergence from the teacher by {1 - own / without:.0%}."
+        distance = "root mean square difference" if self.model.is_amount else "divergence"
+        return f"The generated rows cut its {distance} from the teacher by {1 - own / without:.0%}."
 
     def _meaning(self, scale: Scale) -> str:
         model = self.model
@@ -169,11 +195,6 @@ class Distillation:
                 (draft / "scorecard.html").write_text(page, "utf-8", "xmlcharrefreplace")
 
 
-def _cells(found: Closeness) -> list[str]:
-    cells = [f"{100 * found.probability:.2f} points", f"{100 * found.probability_99:.2f} points"]
-    cells += [f"{found.decisions_changed:.2%}", f"{found.divergence:.5f}"]
-    change = found.log_loss_change
-    if change is not None:
-        interval = f" ({change.low:+.1%} to {change.high:+.1%})" if change.error >= 0 else ""
-        cells += [f"{found.log_loss:.4f}", f"{change.value:+.1%}{interval}"]
-    return cells
+def _against(change: Interval) -> dict[str, str]:
+    interval = f" ({change.low:+.1%} to {change.high:+.1%})" if change.error >= 0 else ""
+    return {"Against the teacher's": f"{change.value:+.1%}{interval}"}

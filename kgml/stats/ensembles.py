@@ -186,6 +186,7 @@ def boost_amount(
     held: Bools,
     *,
     rounds: int,
+    enough: tuple[int, float] = (0, -np.inf),
     signs: Ints | None = None,
     edges: Mapping[int, Sequence[float]] | None = None,
     **settings: Any,
@@ -197,7 +198,7 @@ def boost_amount(
     if signs is not None:
         settings["monotone_constraints"] = signs.tolist()
     return with_lightgbm(
-        _grow_amount, inputs, amounts, weights, held, rounds, edges or {}, settings
+        _grow_amount, inputs, amounts, weights, held, rounds, enough, edges or {}, settings
     )
 
 
@@ -207,6 +208,7 @@ def _grow_amount(
     weights: Floats,
     held: Bools,
     rounds: int,
+    enough: tuple[int, float],
     edges: Mapping[int, Sequence[float]],
     settings: dict[str, Any],
 ) -> tuple[Ensemble, int]:
@@ -230,7 +232,7 @@ def _grow_amount(
             loss = float(weights[held] @ errors[held] ** 2)
             if not held.any() or loss < least * (1 - _LEAST_GAIN):
                 least, best, kept = loss, done, size
-            if done - best >= 2 * _PATIENCE:
+            if done - best >= 2 * _PATIENCE or (done >= enough[0] and least <= enough[1]):
                 break
             advance(1)
     return _parsed(
