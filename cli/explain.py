@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kgml.errors import KgmlError
+from kgml.report.text import amount_form
 
 from .options import Device, Json, ModelName, ReaderFlags, Seed, flag_groups
 from .output import print_json, print_table, say
@@ -78,6 +79,8 @@ def command(
         overall = explain(fitted, top=top or _LINES_FOR_A_MODEL, seed=seed)
         if as_json:
             print_json(_first(overall.to_json(), top, "columns") | {"model": folder})
+        elif fitted.is_amount:
+            _show_amount_model(overall.to_json(), fitted.target, top or _LINES_FOR_A_MODEL)
         else:
             _show_model(overall, top or _LINES_FOR_A_MODEL)
         return
@@ -87,11 +90,14 @@ def command(
         shortened = [_first(row, top, "attributions", "interactions") for row in explained]
         print_json({"model": folder, "table": table.name, "rows": shortened})
         return
+    top = top or _LINES_FOR_A_ROW
     for row in explained:
-        _show_row(row, top or _LINES_FOR_A_ROW)
-    _show_key(
-        [each for row in explained for each in row["interactions"][: top or _LINES_FOR_A_ROW]]
-    )
+        if fitted.is_amount:
+            _show_amount_row(row, fitted.target, top)
+        else:
+            _show_row(row, top)
+    shown = [each for row in explained for each in row["interactions"][:top]]
+    _show_key(shown, fitted.target if fitted.is_amount else None)
 
 
 def _first(result: dict[str, Any], top: int | None, *lists: str) -> dict[str, Any]:
@@ -146,12 +152,7 @@ def _show_row(row: dict[str, Any], top: int) -> None:
         f"Row {row['row']}: {row['probability']:.1%} for {name}, against {row['baseline']:.1%} "
         "for a typical row\n"
     )
-    lines = [(each["text"], each["effect"]) for each in row["attributions"]]
-    rest = lines[top:]
-    if len(rest) > 1:
-        lines[top:] = [(f"{len(rest)} other columns", sum(effect for _, effect in rest))]
-    print_table(["Value", "Effect"], [[text, f"{effect:+.1%}"] for text, effect in lines])
-    say()
+    _show_effects(row["attributions"], top, "+.1%")
     interactions = row["interactions"][:top]
     if interactions:
         classes = list(interactions[0]["lifts"])
@@ -168,18 +169,71 @@ def _show_row(row: dict[str, Any], top: int) -> None:
             ],
         )
         say()
-    parts = row["parts"]
-    if len(parts) > 1:
-        table = {
-            "Part": [each["part"] for each in parts],
-            "Attention": [_percent(each["attention"]) for each in parts],
-            f"Log odds against {row['rival']}": [f"{each['log_odds']:+.3f}" for each in parts],
-            "Share": [_percent(each["share"]) for each in parts],
-        }
-        if not _have_attention(parts):
-            del table["Attention"]
-        print_table(list(table), list(zip(*table.values(), strict=True)))
-        say()
+    if len(row["parts"]) > 1:
+        _show_terms(row["parts"], f"Log odds against {row['rival']}", "log_odds", "+.3f")
+
+
+def _show_amount_row(row: dict[str, Any], target: str, top: int) -> None:
+    # To four digits of the row's whole move, so that a large amount does not hide small effects.
+    form = amount_form(sum(abs(each["effect"]) for each in row["attributions"]) or row["baseline"])
+    say(
+        f"Row {row['row']}: a mean {target} of {row['prediction']:{form}}, against "
+        f"{row['baseline']:{form}} for a typical row\n"
+    )
+    _show_effects(row["attributions"], top, f"+{form}")
+    if row["interactions"]:
+        _show_means(row["interactions"][:top], target, form)
+    if len(row["parts"]) > 2:  # the average, and more than one part
+        _show_terms(row["parts"], "Adds", "amount", f"+{form}")
+
+
+def _show_effects(attributions: list[dict[str, Any]], top: int, form: str) -> None:
+    lines = [(each["text"], each["effect"]) for each in attributions]
+    rest = lines[top:]
+    if len(rest) > 1:
+        lines[top:] = [(f"{len(rest)} other columns", sum(effect for _, effect in rest))]
+    print_table(["Value", "Effect"], [[text, format(effect, form)] for text, effect in lines])
+    say()
+
+
+def _show_terms(parts: list[dict[str, Any]], heading: str, key: str, form: str) -> None:
+    table = {
+        "Part": [each["part"] for each in parts],
+        "Attention": [_percent(each["attention"]) for each in parts],
+        heading: [format(each[key], form) for each in parts],
+        "Share": [_percent(each["share"]) for each in parts],
+    }
+    if not _have_attention(parts):
+        del table["Attention"]
+    print_table(list(table), list(zip(*table.values(), strict=True)))
+    say()
+
+
+def _show_means(interactions: list[dict[str, Any]], target: str, form: str) -> None:
+    lines = [
+        [
+            _marked(each),
+            _percent(each["share"]),
+            format(each["mean"], form),
+            format(each["difference"], f"+{form}"),
+        ]
+        for each in interactions
+    ]
+    print_table(["Interaction in the BIN", "Rows", f"Mean {target}", "Difference"], lines)
+    say()
+
+
+def _show_amount_model(found: dict[str, Any], target: str, top: int) -> None:
+    form = amount_form(found["columns"][0]["importance"])
+    say(f"How far each column moves the predicted {target} of a typical row\n")
+    lines = [[each["column"], format(each["importance"], form)] for each in found["columns"][:top]]
+    print_table(["Column", "Mean effect"], lines)
+    say()
+    if found["interactions"]:
+        _show_means(found["interactions"], target, form)
+    if len(found["parts"]) > 1:
+        _show_terms(found["parts"], "Mean effect", "importance", form)
+    _show_key(found["interactions"], target)
 
 
 def _show_model(overall: "ModelExplanation", top: int) -> None:
@@ -226,9 +280,14 @@ def _have_attention(parts: list[dict[str, Any]]) -> bool:
     return not all(math.isnan(each["attention"]) for each in parts)
 
 
-def _show_key(interactions: list[dict[str, Any]]) -> None:
-    say("An effect is in points of probability, and covers the whole model.")
-    if interactions:
+def _show_key(interactions: list[dict[str, Any]], amount: str | None = None) -> None:
+    """`amount` is the target's name, if it is one."""
+    unit = "points of probability" if amount is None else f"the units of {amount}"
+    say(f"An effect is in {unit}, and covers the whole model.")
+    if interactions and amount is not None:
+        say("A difference is how far the BIN (the broad part) moves the mean, given those values")
+        say("alone. The broad part's share is how much of the prediction the BIN covers.")
+    elif interactions:
         say("Lift is how many times likelier the BIN (the broad part) finds a class, given those")
         say("values alone. The broad part's share is how much of the prediction the BIN covers.")
     if not all(each["exact"] for each in interactions):

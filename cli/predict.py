@@ -31,7 +31,9 @@ def command(
     ] = None,
     reasons: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Add the N values that most favour each prediction."),
+        typer.Option(
+            metavar="N", help="Add the N values that most favour or move each prediction."
+        ),
     ] = None,
     of_class: Annotated[
         str | None,

@@ -32,13 +32,14 @@ if TYPE_CHECKING:
     from kgml.exchange.pgmpy_adapter import from_pgmpy, to_pgmpy
     from kgml.model.model import Model
     from kgml.network.network import Network
-    from kgml.sklearn import BINClassifier, CorrectedClassifier, WBDFClassifier
+    from kgml.sklearn import BINClassifier, CorrectedClassifier, CorrectedRegressor, WBDFClassifier
     from kgml.study.splits import split
 
 __version__ = "0.2.0"
 __all__ = [
     "BINClassifier",
     "CorrectedClassifier",
+    "CorrectedRegressor",
     "KgmlError",
     "Model",
     "Network",
@@ -70,6 +71,7 @@ __all__ = [
 _HOMES = {
     "BINClassifier": "sklearn",
     "CorrectedClassifier": "sklearn",
+    "CorrectedRegressor": "sklearn",
     "Model": "model.model",
     "Network": "network.network",
     "ReadOptions": "data.options",

@@ -39,8 +39,6 @@ class Predictions:
             raise KgmlError("--class says which class the reasons are for. Add --reasons N.")
         self._quantiles = np.atleast_1d(quantiles).tolist()
         model.check_options(threshold, self._quantiles)
-        if reasons is not None:
-            model.require_classes("--reasons")
         table = model.open(data)
         names = [carry] if isinstance(carry, str) else carry
         self._carried = list(dict.fromkeys(map(table.column, names)))
@@ -104,6 +102,7 @@ def predict(
         quantiles: Of an amount, as in `[0.1, 0.9]`: the columns `q_0.1` and `q_0.9`.
         carry: Columns of `data` to put first, such as an identifier.
         reasons: How many of the values that most favour each prediction to add, with their effects.
+            For an amount, those that move it furthest either way, after the `baseline`.
         of_class: The class that the reasons are for. By default it is each row's prediction.
         seed: For the reasons, which are estimated by sampling. Scores do not depend on it.
     """

@@ -1,4 +1,4 @@
-"""Shapley values of the whole model: how much each column moves a row's probabilities.
+"""Shapley values of the whole model: how much each column moves a row's probabilities or amount.
 
 Against each of a few background rows, shap swaps the row's values in and out in one random
 order. That is exact for effects of one and two columns, and always adds up to the prediction.
@@ -7,6 +7,7 @@ values whichever rows come with it.
 """
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ import pandas as pd
 from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.columns import UNKNOWN, Column, Numeric, spelling
 from kgml.data.phrases import describe_value
+from kgml.data.target import Amount
 from kgml.errors import KgmlError, suggestion
 from kgml.explanation.background import background_rows
 from kgml.model.model import Model
@@ -29,21 +31,22 @@ logger = logging.getLogger(__name__)
 _BACKGROUND_CELLS = 1300  # rows times columns, within these bounds on the rows:
 _FEWEST_ROWS, _MOST_ROWS = 6, 24
 _CELLS_AT_ONCE = 2**22
+_PLACES = 4  # of a reason's effect: on a probability, or past the first digit of an amount's spread
 
 
 class Attributor:
-    """`baseline` (C,) is the mean prediction for the background rows."""
+    """`baseline` (C,) is the mean prediction for the background rows. An amount has C = 1."""
 
     def __init__(self, model: Model, seed: int = 0, background: int | None = None) -> None:
         self._model, self._seed = model, seed
         self.columns = tuple(model.predictors)
         affordable = min(max(_BACKGROUND_CELLS // len(self.columns), _FEWEST_ROWS), _MOST_ROWS)
         self.background = background_rows(model, background or affordable, seed)
-        self.baseline: Floats = model.predict_proba(self.background).mean(axis=0)
+        self.baseline: Floats = model.outputs(self.background).mean(axis=0)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         """(rows, columns, C). Over the columns they add up to the prediction less `baseline`."""
-        width, n_classes = len(self.columns), len(self._model.classes)
+        width, n_classes = len(self.columns), len(self.baseline)
         step = max(1, _CELLS_AT_ONCE // ((2 * width + 1) * max(width, n_classes)))
         values = np.zeros((len(frame), width, n_classes))
         with progress("Explaining", len(frame) * len(self.background)) as advance:
@@ -111,7 +114,7 @@ class _Swaps:
         numbers, examples = distinct(list(mixed), mixed.shape[1])
         columns = zip(self.cells.items(), mixed[:, examples], strict=True)
         frame = pd.DataFrame({name: cells.take(places) for (name, cells), places in columns})
-        return self.model.predict_proba(frame)[numbers].reshape(len(masks), -1)
+        return self.model.outputs(frame)[numbers].reshape(len(masks), -1)
 
 
 def _plain(column: Column, values: pd.Series) -> pd.Series:
@@ -126,6 +129,7 @@ def cell_values(model: Model, frame: pd.DataFrame) -> dict[str, list[object]]:
 
 
 def class_code(model: Model, name: object) -> int:
+    model.require_classes("--class")
     code = int(model.schema.target_column.encode(pd.Series([name]))[0])
     if code == UNKNOWN:
         raise KgmlError(f"The model has no class {name!r}. {suggestion(str(name), model.classes)}")
@@ -138,6 +142,9 @@ class Reasons:
     It gives `reason_1`, `reason_1_effect`, `reason_2` and so on. An effect is what the value adds
     to the class's probability. Cells stay empty once no other value speaks for the class. With
     `of_class`, every row gets the reasons for that class, whatever was predicted.
+
+    An amount's reasons are the values that move it furthest, up or down, from the `baseline`
+    that comes before them. With all of its effects, that adds up to the prediction.
     """
 
     def __init__(self, model: Model, n: int, seed: int = 0, of_class: object = None) -> None:
@@ -150,15 +157,21 @@ class Reasons:
         self._model, self._n, self._attributor = model, n, Attributor(model, seed)
 
     def __call__(self, frame: pd.DataFrame, predicted: pd.Series) -> pd.DataFrame:
-        labels = self._model.schema.target_column.encode(predicted)
-        labels = labels if self._label is None else np.full(len(frame), self._label)
+        model, each, reasons = self._model, np.arange(len(frame)), {}
         # Rounded, so that the last digits of single precision cannot reorder two reasons.
-        effects = self._attributor(frame)[np.arange(len(frame)), :, labels].round(4)
-        names, values = self._attributor.columns, cell_values(self._model, frame)
-        reasons = {}
-        for rank, columns in enumerate(np.argsort(-effects, kind="stable").T[: self._n], 1):
-            effect = pd.Series(effects[np.arange(len(frame)), columns])
+        if model.is_amount:
+            places = _PLACES - math.floor(math.log10(Amount.of(model.schema.target_column).sd))
+            effects = self._attributor(frame)[:, :, 0].round(places)
+            strengths = np.abs(effects)
+            reasons["baseline"] = pd.Series(self._attributor.baseline[0].round(places), each)
+        else:
+            labels = model.schema.target_column.encode(predicted)
+            labels = labels if self._label is None else np.full(len(frame), self._label)
+            effects = strengths = self._attributor(frame)[each, :, labels].round(_PLACES)
+        names, values = self._attributor.columns, cell_values(model, frame)
+        for rank, columns in enumerate(np.argsort(-strengths, kind="stable").T[: self._n], 1):
+            is_reason = strengths[each, columns] > 0
             texts = [describe_value(names[c], values[names[c]][r]) for r, c in enumerate(columns)]
-            reasons[f"reason_{rank}"] = pd.Series(texts, dtype="str").where(effect > 0)
-            reasons[f"reason_{rank}_effect"] = effect.where(effect > 0)
+            reasons[f"reason_{rank}"] = pd.Series(texts, dtype="str").where(is_reason)
+            reasons[f"reason_{rank}_effect"] = pd.Series(effects[each, columns]).where(is_reason)
         return pd.DataFrame(reasons).set_axis(frame.index)

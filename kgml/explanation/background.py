@@ -36,9 +36,9 @@ def background_rows(model: Model, n: int, seed: int) -> pd.DataFrame:
     They are picked one at a time, each to mend what those before it lack (kernel herding).
     """
     pool = typical_rows(model, _POOL, seed)
-    probabilities = model.predict_proba(pool)
-    spread = max(probabilities.var(axis=0).sum(), 1e-12)
-    centred = probabilities - probabilities.mean(axis=0)
+    outputs = model.outputs(pool)
+    spread = max(outputs.var(axis=0).sum(), 1e-12)
+    centred = outputs - outputs.mean(axis=0)
     alike = np.zeros((_POOL, _POOL), dtype=np.float32)
     for name, column in model.predictors.items():
         alike += _likeness(column, pool[name])

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from kgml.classifiers.bin.interactions import Interactions
+from kgml.classifiers.bin.interactions import Interaction, Interactions
 from kgml.data.arrays import Floats, Ints
 from kgml.data.phrases import describe_value
 from kgml.data.table import TableLike
 from kgml.errors import KgmlError
+from kgml.explanation import amounts
 from kgml.explanation.attribution import Attributor, cell_values, class_code
 from kgml.explanation.background import typical_rows
 from kgml.model.model import Model, ModelLike, as_model
@@ -39,6 +40,10 @@ class RowExplanations:
         parts: Each `part` with its `attention`, its term of the `log_odds` of the class against
             the rival, that term's `share` by size, and its terms of all the `logits`.
         interactions: The BIN's, by falling `lift` (Eq. 10). Empty without a broad part.
+
+    An amount's are all in its units. `predictions` then has the `prediction` and the `baseline`.
+    A part has its `amount`, and a row's add up to its prediction. An interaction has the `mean`
+    that the BIN gives it, and its `difference` from the BIN's mean, the largest first.
     """
 
     predictions: pd.DataFrame
@@ -67,6 +72,9 @@ class ModelExplanation:
         columns: Each `column` with its `importance`: how much probability it moves, on average.
         parts: Each `part` and `class` with the mean `attention`, and its `share` of the log odds.
         interactions: The BIN's, by falling `information`. Empty without a broad part.
+
+    For an amount, an `importance` is in its units, and parts have one in place of a `class`.
+    Interactions have the `mean` and `difference` that a row's have.
     """
 
     columns: pd.DataFrame
@@ -106,7 +114,8 @@ def explain(
         seed: Draws the typical rows that a row is compared with.
     """
     model = as_model(model)
-    model.require_classes("An explanation")
+    if of_class is not None:
+        model.require_classes("--class")
     if data is None:
         if of_class is not None:
             raise KgmlError("A class is explained for rows. Give some rows, or drop the class.")
@@ -121,6 +130,8 @@ def explain(
     unseen = Unseen(model)
     unseen.add(frame)
     unseen.warn(table.name)
+    if model.is_amount:
+        return _explain_amounts(model, frame, seed)
     return _explain_rows(model, frame, of_class, seed)
 
 
@@ -153,6 +164,27 @@ def _explain_rows(
         _attributions(model, frame, attributor(frame)[each, :, labels]),
         _row_parts(model, frame, labels, rivals),
         _row_interactions(model, frame, classes[labels].tolist(), seed),
+    )
+
+
+def _explain_amounts(model: Model, frame: pd.DataFrame, seed: int) -> RowExplanations:
+    attributor, records = Attributor(model, seed), []
+    predictions = {
+        "row": frame.index.to_list(),
+        "prediction": model.outputs(frame)[:, 0],
+        "baseline": attributor.baseline[0],
+    }
+    broad = model.bin
+    if broad is not None:
+        with_means, found = amounts.BinMeans(broad), Interactions(broad, seed).of_rows(frame)
+        for row, own in zip(frame.index, found, strict=True):
+            ranked = sorted(map(with_means, own), key=lambda each: -abs(each["difference"]))
+            records += [{"row": row} | each for each in ranked]
+    return RowExplanations(
+        pd.DataFrame(predictions),
+        _attributions(model, frame, attributor(frame)[:, :, 0]),
+        amounts.row_parts(model, frame),
+        pd.DataFrame(records, columns=["row", *amounts.INTERACTION]),
     )
 
 
@@ -214,21 +246,26 @@ def _explain_model(model: Model, top: int, seed: int) -> ModelExplanation:
     interactions = _top_interactions(model, top, seed)
     n_rows = min(max(_CELLS_FOR_COLUMNS // len(model.predictors), _FEWEST_ROWS), _MOST_ROWS)
     effects = Attributor(model, seed)(typical_rows(model, n_rows, seed + 1))
-    # What one class gains the others lose, so each move is counted twice.
-    moved = np.abs(effects).sum(axis=2).mean(axis=0) / 2
+    moved = np.abs(effects).sum(axis=2).mean(axis=0)
+    if model.is_amount:
+        parts = amounts.mean_parts(model, typical_rows(model, _ROWS_FOR_PARTS, seed))
+    else:
+        moved /= 2  # what one class gains the others lose, so each move was counted twice
+        parts = parts_by_class(model, seed)
     columns = pd.DataFrame({"column": list(model.predictors), "importance": moved})
     columns = columns.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-    return ModelExplanation(columns, parts_by_class(model, seed), interactions)
+    return ModelExplanation(columns, parts, interactions)
 
 
 def _top_interactions(model: Model, top: int, seed: int) -> pd.DataFrame:
     if top < 1:
         raise KgmlError(f"The number of interactions must be at least 1, not {top}.")
-    found = []
-    broad = model.bin
+    records, broad = [], model.bin
     if broad is not None:
-        found = Interactions(broad, seed).strongest(top)
-    return pd.DataFrame([each.to_json() for each in found], columns=[*_INTERACTION, "information"])
+        described = amounts.BinMeans(broad) if model.is_amount else Interaction.to_json
+        records = [described(each) for each in Interactions(broad, seed).strongest(top)]
+    names = amounts.INTERACTION if model.is_amount else _INTERACTION
+    return pd.DataFrame(records, columns=[*names, "information"])
 
 
 def parts_by_class(model: Model, seed: int) -> pd.DataFrame:

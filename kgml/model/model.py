@@ -22,6 +22,7 @@ from kgml.data.saving import Bundle, atomic_folder, load_bundle, refusing_damage
 from kgml.data.schema import Schema
 from kgml.data.spellings import numbered
 from kgml.data.table import Table, TableLike, open_table
+from kgml.data.target import Amount
 from kgml.errors import KgmlError, first_few, suggestion
 from kgml.model import format1
 from kgml.model.profile import Profile, Rows
@@ -32,6 +33,8 @@ from kgml.network.network import Network
 from kgml.stats.distributions import Distributions
 
 FORMAT_VERSION = 3
+AVERAGE = "average"  # among the `contributions` to an amount, the constant
+_ROUNDING = 1e-6  # standard deviations of an amount
 _AMOUNTS_AT_ONCE = 4096  # rows, each of which has about a hundred cells
 
 
@@ -149,16 +152,37 @@ class Model:
         return frame if whole else self.open(frame).frame()
 
     def contributions(self, frame: pd.DataFrame) -> dict[str, Floats]:
-        """Each part's (rows, C) term of the logits. The softmax of their sum is the prediction."""
-        self.require_classes("Splitting the logits by part")
+        """Each part's (rows, C) term of the logits. The softmax of their sum is the prediction.
+
+        For an amount they are (rows, 1), in its units, and their sum is the prediction.
+        """
         frame = self._lined_up(frame)
-        if isinstance(self.classifier, HasParts):
-            terms = self.classifier.contributions(frame)
+        if isinstance(self.learnt, HasParts):
+            terms = self.learnt.contributions(frame)
         else:
-            terms = {self.classifier.kind: _centred(self.classifier.log_probs(frame))}
+            terms = {self.learnt.kind: _centred(self.learnt.log_probs(frame))}
+        if self.is_amount:
+            return self._in_units(frame, terms)
         if self.steps:
             before = np.sum(list(terms.values()), axis=0)
             terms["correction"] = _centred(self.log_probs(frame) - before)
+        return terms
+
+    def _in_units(self, frame: pd.DataFrame, logits: dict[str, Floats]) -> dict[str, Floats]:
+        """The parts move a row from the `average` of the training rows.
+
+        `limits` is there only if it brings some row back to an amount that can occur, such as 0.
+        """
+        target = Amount.of(self.learnt.schema.target_column)
+        terms = {AVERAGE: np.full((len(frame), 1), target.mean)}
+        for part, own in logits.items():
+            terms["linear" if part == "logistic" else part] = target.sd * np.diff(own, axis=1)
+        uncorrected = Model(self.classifier).outputs(frame)
+        beyond = uncorrected - np.sum(list(terms.values()), axis=0)
+        if (np.abs(beyond) > _ROUNDING * target.sd).any():
+            terms["limits"] = beyond
+        if self.steps:
+            terms["correction"] = self.outputs(frame) - uncorrected
         return terms
 
     def attention(self, frame: pd.DataFrame) -> dict[str, Floats]:

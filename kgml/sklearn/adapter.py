@@ -29,15 +29,20 @@ Features = pd.DataFrame | ArrayLike
 RandomState = int | np.random.RandomState | None
 
 
-class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """Turns X and y into a table, and class probabilities back into scikit-learn's order."""
+class TableEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """Turns X and y into a table with roles."""
 
     categorical: Sequence[str | int] | None
     random_state: RandomState
     _takes_unlabelled = False
 
     @abstractmethod
-    def _logits(self, rows: pd.DataFrame) -> Floats: ...
+    def _labels(self, y: ArrayLike) -> Array:
+        """y as the table's target, once it is checked."""
+
+    @abstractmethod
+    def _with_kind(self, roles: Roles) -> Roles:
+        """The estimator's class says whether y is an amount, however many values it has."""
 
     def _target_name(self, y: ArrayLike) -> str:
         name = getattr(y, "name", None)
@@ -60,11 +65,35 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # typ
             weight=None if sample_weight is None else _unused("sample_weight", features),
             keep=features,
             categorical=_named(self.categorical, features),
-        ).of_classes
+        )
         rows[roles.target] = labels
         if roles.weight is not None:
             rows[roles.weight] = _weights(sample_weight)
-        return rows, roles
+        return rows, self._with_kind(roles)
+
+    def _rows(self, X: Features, y: object, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, ArrowStream) and not isinstance(X, pd.Series):
+            X = as_pandas(X, "X")
+        if isinstance(X, pd.DataFrame) and X.size:
+            rows = X.reset_index(drop=True)
+        else:
+            # NumPy would turn the numbers in a list of mixed rows into text.
+            kind = object if isinstance(X, list | tuple) else None
+            cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=self)
+            rows = pd.DataFrame(cells).infer_objects()
+        validate_data(self, X, y, reset=reset, skip_check_array=True)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
+        return rows.set_axis([name.strip() for name in names], axis="columns")
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+    """Turns class probabilities back into scikit-learn's order."""
+
+    @abstractmethod
+    def _logits(self, rows: pd.DataFrame) -> Floats: ...
+
+    def _with_kind(self, roles: Roles) -> Roles:
+        return roles.of_classes
 
     def _fitted(self, schema: Schema) -> Self:
         self._order = [schema.target_column.encode(pd.Series([c]))[0] for c in self.classes_]
@@ -84,20 +113,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # typ
         """The likeliest class of each row."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
-
-    def _rows(self, X: Features, y: object, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, ArrowStream) and not isinstance(X, pd.Series):
-            X = as_pandas(X, "X")
-        if isinstance(X, pd.DataFrame) and X.size:
-            rows = X.reset_index(drop=True)
-        else:
-            # NumPy would turn the numbers in a list of mixed rows into text.
-            kind = object if isinstance(X, list | tuple) else None
-            cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=self)
-            rows = pd.DataFrame(cells).infer_objects()
-        validate_data(self, X, y, reset=reset, skip_check_array=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
-        return rows.set_axis([name.strip() for name in names], axis="columns")
 
     def _labels(self, y: ArrayLike) -> Array:
         labels: Array = column_or_1d(y, warn=True)
