@@ -8,14 +8,14 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kgml.errors import KgmlError
-from kgml.sklearn import BINClassifier, CorrectedClassifier, WBDFClassifier
+from kgml.sklearn import BINClassifier, CorrectedClassifier, CorrectedRegressor, WBDFClassifier
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -34,7 +34,12 @@ both = pytest.mark.parametrize("make", [BINClassifier, small_wbdf])
 
 
 @parametrize_with_checks(
-    [BINClassifier(), small_wbdf(), CorrectedClassifier(LogisticRegression())],
+    [
+        BINClassifier(),
+        small_wbdf(),
+        CorrectedClassifier(LogisticRegression()),
+        CorrectedRegressor(),
+    ],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -159,6 +164,45 @@ def test_a_frozen_model_is_corrected_by_a_table_with_a_class_of_its_own(loans):
     np.testing.assert_allclose(model.predict_proba(X).mean(axis=0), census.share, atol=0.03)
     before = model.correction_.uncorrected.predict_proba(X)[:, :2]
     np.testing.assert_allclose(before, own.predict_proba(X), atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def prices():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"area": rng.uniform(30, 130, 1500), "floor": rng.integers(0, 9, 1500)})
+    return X, (3 * X.area + rng.normal(0, 70, 1500)).round().rename("price")
+
+
+def test_a_regressor_is_corrected_in_a_pipeline(prices):
+    X, y = prices
+    unbiased = X.index < 250
+    kept = unbiased | (y < 250) | (X.index % 5 == 0)
+    pipeline = make_pipeline(SimpleImputer(), CorrectedRegressor(Ridge()))
+    assert pipeline.fit(X[kept], y[kept]).predict(X).mean() < y.mean() - 15
+    pipeline.fit(X[kept], y[kept], correctedregressor__unbiased=unbiased[kept])
+    assert pipeline.predict(X).mean() == pytest.approx(y.mean(), abs=8)
+    low, high = pipeline[-1].predict_quantiles(X.to_numpy(), [0.1, 0.9]).T
+    assert y.between(low, high).mean() == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_grid_search_reaches_the_regressor_and_few_values_are_an_amount(prices):
+    X, y = prices[0][:400], prices[1][:400] // 100
+    grid = {"estimator__alpha": [1e6, 1.0]}
+    search = GridSearchCV(CorrectedRegressor(Ridge()), grid, cv=2, error_score="raise").fit(X, y)
+    assert search.best_params_ == {"estimator__alpha": 1.0} and search.best_score_ > 0.4
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([1, "lots", 3], "'lots'"),
+        ([1, np.inf, 3], "infinity"),
+        ([2, 2, None], "nothing to predict"),
+    ],
+)
+def test_bad_amounts_are_refused(y, message):
+    with pytest.raises(ValueError, match=message):
+        CorrectedRegressor().fit([[1], [2], [3]], np.array(y, dtype=object))
 
 
 def test_the_pages_examples_run():

@@ -60,11 +60,13 @@ def amounts(scratch):
     (spec := scratch / "rules.yaml").write_text(MEANS)
     small = kgml.Settings(epochs=2, embedding=2, hidden=(4,), cin=(2,))
     book = everyone.assign(income=everyone.income.where(seen), old=25 / everyone.old**0.5 - 12)
+    (capped := scratch / "capped.yaml").write_text('impossible: [{city: west, income: ">=60"}]')
     common = {"table": everyone[seen], "target": "income"}
     return {
         "wbdf-stacked": kgml.correct(**common, reference=audit, settings=small),
         "lightgbm-facts": kgml.correct(**common, spec=spec, classifier="lightgbm"),
         "score-shift": kgml.correct(book, target="income", score="old", outside_shift=(2, 6)),
+        "trees": kgml.distil(kgml.correct(**common, spec=capped, classifier="linear")),
     }
 
 
