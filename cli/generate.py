@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,18 +11,21 @@ import typer
 from kgml.errors import KgmlError
 from kgml.progress import progress
 
-from .options import Json, NetworkName, Seed
+from .options import Json, NetworkName, ReaderFlags, Seed, flag_groups
 from .output import print_json, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kgml.data.table import Table
+    from kgml.network.network import Network
     from kgml.study.workspace import Workspace
 
 MAX_ROWS = 10**11
 _ROWS_WITHOUT_DATA = 10_000
 
 
+@flag_groups
 def command(
     *,
     network: NetworkName = None,
@@ -47,8 +51,29 @@ def command(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Where to write. In a study: generated.")
     ] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATA", help="Compare the rows with these real ones, and count copies of them."
+        ),
+    ] = None,
+    weight: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="DATA's weights.", show_default="as the network was learnt"
+        ),
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="Whose each row of DATA is.",
+            show_default="as the network was learnt",
+        ),
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
+    reader: ReaderFlags,
 ) -> None:
     """Draw rows from a network, in the original columns, types and units.
 
@@ -56,11 +81,19 @@ def command(
     """
     from kgml.data.writing import check_table_path, write_table
     from kgml.network.network import Network
-    from kgml.study.study import find_workspace
+    from kgml.study.study import Study, find_workspace
 
     asked, (part, n_parts) = None if n is None else _count(n), _shard(shard)
     if shard is not None and out is None:
         raise KgmlError("Give each shard a file of its own, such as --out rows/part-1.parquet.")
+    if check is None and (weight or group or reader != ReaderFlags()):
+        raise KgmlError(
+            "--weight, --group and the reader's flags describe the real rows of --check. Give "
+            "--check DATA, or leave them out."
+        )
+    # A workspace of its own, so that the rows do not go out of date when this table changes.
+    checking = find_workspace()
+    real = None if check is None else checking.table(check, reader.options())
     if network is None and find_workspace().lacks_network():
         _learn(find_workspace(), seed)
     here = find_workspace()
@@ -68,15 +101,54 @@ def command(
     values = _values(given or [], source.schema.names)
     total = asked or source.about.get("rows") or _ROWS_WITHOUT_DATA
     n_rows = total * (part + 1) // n_parts - total * part // n_parts
-    with here.new_table(out, default="generated", by="generate") as output:
-        check_table_path(output.path, n_rows)
+
+    def rows(task: str) -> "Iterator[pd.DataFrame]":
+        """The same rows each time."""
         chunks = source.generate_chunks(total, seed=seed, given=values, shard=(part, n_parts))
-        write_table(_with_progress(chunks, n_rows), output.path)
-        output.details.update(rows=n_rows, seed=seed, given=values, shard=shard)
+        return _with_progress(task, chunks, n_rows)
+
+    details = {"rows": n_rows, "seed": seed, "given": values, "shard": shard}
+    only_checks = real is not None and out is None and not isinstance(here, Study)
+    making = (
+        nullcontext() if only_checks else here.new_table(out, default="generated", by="generate")
+    )
+    with making as output:
+        if output is not None:
+            checking.refuse_input(output.path)
+            check_table_path(output.path, n_rows)
+        checked = None
+        if real is not None:  # first, so that a fault in the table leaves earlier rows in place
+            from kgml.diagnosis.checking import check_generated
+            from kgml.report.generated import GeneratedCheck
+
+            found = check_generated(
+                rows("Checking"),
+                real,
+                source,
+                weight=weight or _studys("weight", here, source, real),
+                group=group or _studys("group", here, source, real),
+                given=values,
+                seed=seed,
+            )
+            checked = GeneratedCheck.of(found, source)
+        if output is not None:
+            write_table(rows("Generating"), output.path)
+            output.details.update(details)
     if as_json:
-        print_json(output.details | {"out": output.path})
-    else:
-        say(f"Wrote {n_rows:,} rows to {output.path}.")
+        result = details | {"out": output and output.path}
+        print_json(result if checked is None else result | {"check": checked.to_json()})
+        return
+    if checked is not None:
+        say(f"{checked}\n")
+    say(f"Wrote {n_rows:,} rows to {output.path}." if output else "To keep the rows, give --out.")
+
+
+def _studys(role: str, here: "Workspace", network: "Network", table: "Table") -> str | None:
+    """The table's column for one of a study's roles, where the network has not recorded it."""
+    from kgml.study.study import Study
+
+    name = here.file.roles.get(role) if isinstance(here, Study) else None
+    return None if name is None or role in network.about else table.find(name)
 
 
 def _learn(study: "Workspace", seed: int) -> None:
@@ -131,8 +203,10 @@ def _value(rest: str) -> str:
     return rest[1:].strip() if rest.startswith("=") else re.sub(r"^([<>]=?) +", r"\1", rest)
 
 
-def _with_progress(chunks: "Iterable[pd.DataFrame]", n_rows: int) -> "Iterator[pd.DataFrame]":
-    with progress("Generating", n_rows) as advance:
+def _with_progress(
+    task: str, chunks: "Iterable[pd.DataFrame]", n_rows: int
+) -> "Iterator[pd.DataFrame]":
+    with progress(task, n_rows) as advance:
         for chunk in chunks:
             yield chunk
             advance(len(chunk))

@@ -10,6 +10,7 @@ from kgml.errors import KgmlError
 
 if TYPE_CHECKING:
     from kgml.api import (
+        check_generated,
         choose,
         correct,
         diagnose,
@@ -48,6 +49,7 @@ __all__ = [
     "Settings",
     "Source",
     "WBDFClassifier",
+    "check_generated",
     "choose",
     "correct",
     "diagnose",

@@ -1,7 +1,7 @@
 """The library's verbs, each doing what the command of its name does."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -17,7 +17,7 @@ from kgml.classifiers.settings import Settings
 from kgml.correction import correcting
 from kgml.data.roles import Roles, as_roles
 from kgml.data.table import Table, TableLike, open_table
-from kgml.diagnosis import diagnosing
+from kgml.diagnosis import checking, diagnosing
 from kgml.distillation import distilling
 from kgml.distillation.training_data import open_teacher
 from kgml.errors import KgmlError
@@ -33,6 +33,7 @@ from kgml.evaluation.scorers import scorer_for
 from kgml.explanation.explanation import explain
 from kgml.learning.learning import learn
 from kgml.model.training import train
+from kgml.network.network import Network
 from kgml.notes import each_note_once
 from kgml.prediction import predict
 from kgml.progress import progress
@@ -43,6 +44,7 @@ from kgml.report.diagnosis import Diagnosis
 from kgml.report.distillation import Distillation
 from kgml.report.estimates import Estimates
 from kgml.report.evaluation import Evaluation
+from kgml.report.generated import GeneratedCheck
 from kgml.report.questions import check_questions_path, write_questions
 from kgml.report.weighing import Weighing
 from kgml.sources.gathering import Given, Tables, gather
@@ -54,6 +56,7 @@ from kgml.weighting.bounds import BoundsLike
 
 __all__ = [
     "Correction",
+    "check_generated",
     "choose",
     "correct",
     "diagnose",
@@ -449,6 +452,39 @@ def distil(
         directions=model.directions,
         allowed=student.allowed,
     )
+
+
+@each_note_once()
+def check_generated(
+    generated: TableLike,
+    data: TableLike,
+    *,
+    network: Network | str | os.PathLike[str],
+    weight: str | None = None,
+    group: str | None = None,
+    given: Mapping[str, object] | None = None,
+    seed: int = 0,
+) -> GeneratedCheck:
+    """Compare generated rows with real ones, as `kgml generate --check` does.
+
+    It is a measurement, and no guarantee of privacy. Both tables are streamed.
+
+    Args:
+        generated: The rows to check.
+        data: Real rows: those that the network learnt from, to look for copies of rare ones, or
+            others from the same population, for an unflattered likeness.
+        network: The network that the rows came from, or its folder.
+        weight: The real rows' weights. By default, the column that the network was learnt with.
+        group: Likewise, the column that says whose each real row is.
+        given: The values that the rows were drawn given. Only real rows with them are compared.
+        seed: Chooses the rows of a large table on which likeness is measured.
+    """
+    network = network if isinstance(network, Network) else Network.load(network)
+    rows = checking.generated_chunks(open_table(generated, name="the generated table"), network)
+    found = checking.check_generated(
+        rows, open_table(data), network, weight=weight, group=group, given=given, seed=seed
+    )
+    return GeneratedCheck.of(found, network)
 
 
 def _names(given: Names) -> tuple[str, ...]:

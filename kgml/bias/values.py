@@ -31,6 +31,8 @@ def read_where(text: str, table: Table, rows: pd.DataFrame) -> Condition:
     name, sign, value = given
     if sign in ("=", "!=") and value == MISSING_STATE:
         found = in_state(Categorical(name, (), missing=True), 0)
+    elif rows[name].isna().all():
+        raise KgmlError(f"{given}: column {name!r} of {table.name} is empty. Name another.")
     elif pd.api.types.is_any_real_numeric_dtype(rows[name]):
         between = np.array([False, True, False])
         found = Condition.of(Numeric(name, _bounds(given)), between, given.text)

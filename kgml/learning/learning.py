@@ -53,6 +53,7 @@ from kgml.spec.tables import first_gap
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 200_000  # these choose the bins
+_DESIGN_ROLES = ("weight", "group", "strata")
 
 
 @each_note_once()
@@ -253,6 +254,8 @@ def _from_rows(
         "k": k if whole_graph or structure == "hill-climb" else shape.k,
         "rows": counted.n_rows,
     }
+    # So that a check of generated rows weighs and groups the real ones in the same way.
+    about |= {role: getattr(roles, role) for role in _DESIGN_ROLES if getattr(roles, role)}
     return Network(schema, tables, counted.rows, counted.mean_weight, about)
 
 
@@ -277,6 +280,7 @@ def _from_knowledge(knowledge: Knowledge, target: str | None, earlier: Network |
     if earlier is None:
         return Network(schema, tables, about=about)
     about |= {key: earlier.about.get(key, value) for key, value in about.items()}
+    about |= {role: earlier.about[role] for role in _DESIGN_ROLES if role in earlier.about}
     return replace(earlier, schema=schema, tables=tables, about=about)
 
 

@@ -96,6 +96,24 @@ class Given:
             self.sources[child] = 1
 
 
+def rows_given(schema: Schema, frame: pd.DataFrame, given: Mapping[str, object]) -> Bools:
+    """(rows,): those that have the values, as rows that are drawn given them would."""
+    chosen = np.ones(len(frame), dtype=bool)
+    for name, value in given.items():
+        column = schema[name]
+        if column.name not in frame.columns:
+            raise KgmlError(
+                f"The rows are drawn given {column.name!r}, which the real table lacks. Add that "
+                "column to it, or drop the value."
+            )
+        states, number = _find_states(column, value)
+        if number is not None and isinstance(column, Numeric):
+            chosen &= column.numbers(frame[column.name]) == number
+        else:
+            chosen &= np.isin(column.encode(frame[column.name]), np.flatnonzero(states))
+    return chosen
+
+
 def impossible(given: Mapping[str, object], error: ImpossibleEvidenceError) -> KgmlError:
     values = " and ".join(f"{name}={value}" for name, value in given.items())
     return KgmlError(f"No row can have {values}: {error}. Change or drop one of these values.")

@@ -9,6 +9,7 @@ from kgml.classifiers.protocol import HasParts
 from kgml.diagnosis.fidelity import Fidelity
 from kgml.explanation.explanation import TOP, parts_by_class
 from kgml.model.model import Model
+from kgml.report.generated import worded_fidelity
 from kgml.report.results import Results
 from kgml.report.text import SHOWN_DIGITS, strict_json
 
@@ -107,4 +108,5 @@ class Contents:
 
     def to_json(self) -> dict[str, Any]:
         header = {"format": "kgml-report", "format_version": FORMAT_VERSION}
-        return header | strict_json(asdict(self), SHOWN_DIGITS)
+        fidelity = None if self.fidelity is None else worded_fidelity(self.fidelity)
+        return header | strict_json(asdict(self) | {"fidelity": fidelity}, SHOWN_DIGITS)

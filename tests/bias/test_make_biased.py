@@ -128,3 +128,8 @@ def test_the_command_prints_and_saves_what_was_removed(kgml, planted):
     assert record["details"]["values"][0]["rows_removed"] == removed
     assert "--out FILE" in kgml(*words, status=2).stderr
     assert "which this command reads" in kgml(*words, "--out", "all.csv", status=2).stderr
+
+
+def test_a_value_of_an_empty_column_is_refused_as_such(planted):
+    with pytest.raises(KgmlError, match="column 'town' of the DataFrame is empty"):
+        make_biased(planted.assign(town=np.nan), "y", where=["town=Nice"])
