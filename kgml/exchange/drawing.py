@@ -4,6 +4,7 @@ import logging
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,20 +77,27 @@ def _bend(places: Mapping[str, tuple[float, float]], parent: str, node: str) -> 
 
 
 def save_picture(network: Network, path: Path, metadata: Mapping[str, None]) -> None:
+    with fonts_for(network.tables, svg=path.suffix.lower() == ".svg", advice="write .svg or .dot"):
+        draw(network).savefig(path, dpi=130, bbox_inches="tight", metadata=metadata)
+
+
+@contextmanager
+def fonts_for(names: Iterable[str], *, svg: bool = False, advice: str) -> Iterator[None]:
+    """Draw with fonts that have the names' characters. If none has, warn and offer `advice`."""
     import matplotlib
 
-    families, lacking = _fonts(network.tables)
+    families, lacking = _fonts(names)
     settings: dict[Any, Any] = {"svg.hashsalt": "kgml", "font.family": families}
-    if lacking and path.suffix.lower() == ".svg":
+    if lacking and svg:
         settings["svg.fonttype"] = "none"  # the viewer's fonts then draw the names
     elif lacking:
         logger.warning(
             f"No installed font has {''.join(sorted(lacking))[:10]!r}, so the picture shows boxes "
-            "instead. Install one that has, or write .svg or .dot."
+            f"instead. Install one that has, or {advice}."
         )
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw(network).savefig(path, dpi=130, bbox_inches="tight", metadata=metadata)
+        yield
 
 
 def _fonts(names: Iterable[str]) -> tuple[list[str], set[str]]:

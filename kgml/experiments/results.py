@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ import pandas as pd
 from kgml import __version__
 from kgml.data.saving import atomic_folder
 from kgml.data.writing import write_table
+from kgml.exchange.drawing import fonts_for
 from kgml.experiments import result_plots
 from kgml.experiments.recipe import Metric, Recipe
 
@@ -154,13 +156,15 @@ class Results:
             (draft / f"{KIND}.json").write_text(json.dumps(self.to_json(), indent=1), "utf-8")
             write_table(self.frame, draft / "results.csv")
             write_table(self.epochs, draft / "epochs.csv")
-            for metric in self.recipe.metrics:
-                summary = self.summary(metric).replace({"preset": _SOURCES})
-                figure = result_plots.scores(summary, [*self.tables], UNITS[metric].label)
-                figure.savefig(draft / f"{metric}.png")
-            for curve in self.recipe.curves:
-                figure = result_plots.curves(self.epochs.replace({"preset": _SOURCES}), curve)
-                figure.savefig(draft / f"{curve}.png")
+            names = [string.ascii_letters, *self.tables, *self.recipe.models]
+            with fonts_for(names, advice="read results.md"):
+                for metric in self.recipe.metrics:
+                    summary = self.summary(metric).replace({"preset": _SOURCES})
+                    figure = result_plots.scores(summary, [*self.tables], UNITS[metric].label)
+                    figure.savefig(draft / f"{metric}.png")
+                for curve in self.recipe.curves:
+                    figure = result_plots.curves(self.epochs.replace({"preset": _SOURCES}), curve)
+                    figure.savefig(draft / f"{curve}.png")
             (draft / "results.md").write_text(self.markdown(), encoding="utf-8")
 
     def markdown(self) -> str:

@@ -309,3 +309,14 @@ def test_keywords_may_be_in_any_letter_case_and_names_keep_theirs(tmp_path):
     assert (recipe.protocol, recipe.metrics, recipe.lift) == ("holdout", ("auc",), ("A", "a"))
     wanted = {"architecture": "dcn", "without": ("deep",), "numbers": "bins"}
     assert recipe.models["A"].settings == wanted
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_that_no_font_has_gets_a_plain_note(kgml, make_loans):
+    make_loans(100).to_csv("loans.csv", index=False)
+    Path("own.yaml").write_text(
+        "tables: [{file: loans.csv, target: default, name: \U0010fff0}]\n"  # for private use
+        "presets: default\nmodels: {linear: {architecture: lr}}\n",
+        encoding="utf-8",
+    )
+    assert "No installed font" in kgml("run", "own.yaml", "--quick").stderr
