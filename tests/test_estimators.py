@@ -211,3 +211,4 @@ def test_the_pages_examples_run():
     after, before = (names[name].predict_proba(names["X"]) for name in ("corrected", "model"))
     assert np.median(after[:, 1] / after[:, 0] * before[:, 0] / before[:, 1]) < 0.6
     assert names["pipeline"][-1].correction_.verdict.scores
+    assert names["rent"].between(names["low"], names["high"]).mean() == pytest.approx(0.8, abs=0.1)
