@@ -27,7 +27,8 @@ def what_was_wrong(shift: Mapping[str, Any] | None, removal: Mapping[str, Any]) 
         ]
     sentences = []
     if removal:
-        only = "" if removal["only_class"] is None else f" of class {removal['only_class']}"
+        lead = "that have" if removal.get("is_amount") else "of class"
+        only = "" if removal["only_class"] is None else f" {lead} {removal['only_class']}"
         values = " or ".join(value["value"] for value in removal["values"])
         sentences.append(
             f"The bias was planted: {100 * removal['drop']:g}% of the rows{only} with {values} "
