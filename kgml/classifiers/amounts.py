@@ -6,7 +6,7 @@ columns allow, which a dozen classes would lose, and it costs what two classes c
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -14,10 +14,19 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from kgml.classifiers.extrapolation import Extrapolation
 from kgml.classifiers.kinds import classifier_type
 from kgml.classifiers.mix import Mix, typical_codes
 from kgml.classifiers.mix_sources import Source
-from kgml.classifiers.protocol import Classifier, HeldRows, Learner, Record, learns, predicted
+from kgml.classifiers.protocol import (
+    Classifier,
+    HeldRows,
+    Learner,
+    Record,
+    Supplied,
+    learns,
+    predicted,
+)
 from kgml.classifiers.spread import Spread
 from kgml.data.arrays import Floats
 from kgml.data.columns import Numeric
@@ -34,12 +43,13 @@ _CLEAR = 4.0  # standard errors
 
 @dataclass(frozen=True, eq=False)
 class AmountClassifier:
-    """Its classes are the cells of `grid`, and each row's mean is the regression's prediction."""
+    """Its classes are the cells of `grid`, and a row's mean is the regression's, carried `beyond`."""
 
     kind: ClassVar[str] = "amount"
 
     regression: Classifier
     spread: Spread
+    beyond: Extrapolation = field(default_factory=Extrapolation.none)
 
     @property
     def grid(self) -> Grid:
@@ -59,7 +69,7 @@ class AmountClassifier:
         return Schema(tuple((own | others | {target.name: target}).values()), target.name)
 
     def log_probs(self, frame: pd.DataFrame) -> Floats:
-        return self.spread(frame, predicted(self.regression, frame))
+        return self.spread(frame, predicted(self.regression, frame) + self.beyond(frame))
 
     def pack(self, folder: Path) -> Bundle:
         own, spread = self.regression.pack(folder), self.spread.pack()
@@ -67,9 +77,11 @@ class AmountClassifier:
             "regression": {"kind": self.regression.kind, **own.fields},
             "regression_schema": self.regression.schema.to_json(),
             "spread": spread.fields,
+            "extrapolated": self.beyond.names,
         }
         arrays = {f"regression/{name}": array for name, array in own.arrays.items()}
         arrays |= {f"spread/{name}": array for name, array in spread.arrays.items()}
+        arrays |= {"beyond/ends": self.beyond.ends, "beyond/slopes": self.beyond.slopes}
         return Bundle(fields, arrays | {"grid/lows": self.grid.lows, "grid/highs": self.grid.highs})
 
     @classmethod
@@ -83,9 +95,9 @@ class AmountClassifier:
             folder,
         )
         grid = Grid(target, **saved.under("grid/"))
-        return cls(
-            regression, Spread.unpack(Bundle(fields["spread"], saved.under("spread/")), grid)
-        )
+        spread = Spread.unpack(Bundle(fields["spread"], saved.under("spread/")), grid)
+        beyond = Extrapolation(tuple(fields["extrapolated"]), **saved.under("beyond/"))
+        return cls(regression, spread, beyond)
 
 
 @dataclass(frozen=True)
@@ -111,6 +123,9 @@ class AmountLearner:
             _check_units(rows, target, mix.first.name)
         columns = tuple(schema[name] for name in schema.features)
         found = AmountClassifier(regression, Spread.fit(grid, columns, rows))
+        if not isinstance(self.learner, Supplied):  # the user's own model has its own way
+            beyond = Extrapolation.fit(regression, mix.sample[mix.sample_weights > 0])
+            found = replace(found, beyond=beyond)
         regression.record.typical = {
             **typical_codes(found.schema, rows.frame),
             **regression.record.typical,

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kgml.data.arrays import Array, Floats
-from kgml.data.row_functions import Features
+from kgml.data.arrays import Floats
+from kgml.data.row_functions import Features, Lookup, summed
 from kgml.model.non_overlap import LogitNonOverlap
 from kgml.stats.forests import Forest
-from kgml.stats.ordinal import cumulative_logits, from_logits, with_means
+from kgml.stats.ordinal import cumulative_logits, from_logits, moved_and_stretched, with_means
 
 
 def means_of(log_probs: Floats, values: Floats) -> Floats:
@@ -46,47 +46,60 @@ class Widening:
 
 
 @dataclass(frozen=True, eq=False)
-class Refinement:
-    """What a component reads: the features, and the incoming mean as a number from 0 to 1."""
+class Effects:
+    """Functions that are additive in the columns and in the incoming mean.
+
+    The `terms` read that mean under the `target`'s name. The first half of what they give acts
+    everywhere, and the second half in the gaps.
+    """
 
     values: Floats
-    features: Features
-    ranks: Floats  # (2, knots): some means, and their ranks among the rows that it was fitted to
+    target: str
+    gap: LogitNonOverlap
+    terms: tuple[Lookup, ...]
 
-    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Array:
-        rank = np.interp(means_of(log_probs, self.values), self.ranks[0], self.ranks[1])
-        return np.column_stack([self.features(frame), rank]).astype(np.float32)
+    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
+        rows = frame.assign(**{self.target: means_of(log_probs, self.values)})
+        both = summed(self.terms, rows, self.terms[0].values.shape[-1])
+        everywhere, in_gaps = np.split(both, 2, axis=1)
+        return np.asarray(everywhere + self.gap(frame) * in_gaps)
 
 
 @dataclass(frozen=True, eq=False)
 class OrdinalComponent:
-    """The cumulative logits L become (L - a) / s, where a and log s are linear in the inputs.
+    """The cumulative logits L become (L - a) / s, where a and log s are the two `effects`."""
 
-    A second pair of linear functions acts in the gaps.
-    """
-
-    gap: LogitNonOverlap
-    inputs: Refinement
-    slopes: (
-        Floats  # (2, 1 + inputs, 2): everywhere and in the gaps; the constant first; a and log s
-    )
+    effects: Effects
+    keeps_mean: bool
 
     def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
-        everywhere, in_gaps = (
-            self.slopes[:, :1] + self.inputs(frame, log_probs) @ self.slopes[:, 1:]
-        )
-        terms = everywhere + self.gap(frame) * in_gaps
-        return from_logits((cumulative_logits(log_probs) - terms[:, :1]) * np.exp(-terms[:, 1:]))
+        return self.applied(log_probs, self.effects(frame, log_probs))
+
+    def applied(self, log_probs: Floats, terms: Floats) -> Floats:
+        found, values = moved_and_stretched(log_probs, terms), self.effects.values
+        return with_means(found, values, means_of(log_probs, values)) if self.keeps_mean else found
 
 
 @dataclass(frozen=True, eq=False)
-class MeanComponent:
+class MeanRidge:
+    """The mean rises by the one of the `effects`."""
+
+    effects: Effects
+
+    def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
+        values, rises = self.effects.values, self.effects(frame, log_probs)[:, 0]
+        return with_means(log_probs, values, means_of(log_probs, values) + rises)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanForest:
     """The mean becomes `kept` times the incoming one, plus a forest's prediction."""
 
-    inputs: Refinement
+    values: Floats
+    features: Features
     forest: Forest
     kept: float
 
     def __call__(self, frame: pd.DataFrame, log_probs: Floats) -> Floats:
-        values, own = self.inputs.values, self.forest(self.inputs(frame, log_probs))[:, 0]
-        return with_means(log_probs, values, self.kept * means_of(log_probs, values) + own)
+        means = self.kept * means_of(log_probs, self.values)
+        return with_means(log_probs, self.values, means + self.forest(self.features(frame))[:, 0])

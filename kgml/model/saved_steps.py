@@ -88,17 +88,15 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     ),
     "shift": (amount_steps.Shift, {"values": "values", "by": "by", "times": "times"}),
     "widening": (amount_steps.Widening, {"values": "values", "factor": "factor"}),
-    "refinement": (
-        amount_steps.Refinement,
-        {"values": "values", "features": "features", "ranks": "ranks"},
+    "effects": (
+        amount_steps.Effects,
+        {"values": "values", "target": "target", "gap": "gap", "terms": "terms"},
     ),
-    "ordinal": (
-        amount_steps.OrdinalComponent,
-        {"gap": "gap", "inputs": "inputs", "slopes": "slopes"},
-    ),
+    "ordinal": (amount_steps.OrdinalComponent, {"effects": "effects", "keeps_mean": "keeps_mean"}),
+    "mean ridge": (amount_steps.MeanRidge, {"effects": "effects"}),
     "mean forest": (
-        amount_steps.MeanComponent,
-        {"inputs": "inputs", "trees": "forest", "kept": "kept"},
+        amount_steps.MeanForest,
+        {"values": "values", "features": "features", "trees": "forest", "kept": "kept"},
     ),
 }
 _NAMES = {kind: name for name, (kind, _) in KINDS.items()}

@@ -35,6 +35,11 @@ def from_logits(logits: Floats) -> Floats:
     return log_normalised(np.log(probabilities.clip(min=np.exp(LEAST_LOG))))
 
 
+def moved_and_stretched(log_probs: Floats, terms: Floats) -> Floats:
+    """With the cumulative logits L as (L - a) / s, for the (rows, 2) `terms` a and log s."""
+    return from_logits((cumulative_logits(log_probs) - terms[:, :1]) * np.exp(-terms[:, 1:]))
+
+
 def with_means(log_probs: Floats, values: Floats, means: Floats) -> Floats:
     """With each row's cumulative logits shifted until it has its entry of `means`.
 

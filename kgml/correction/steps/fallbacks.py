@@ -3,7 +3,7 @@
 import numpy as np
 
 from kgml.correction.actions import Action, Adjustments
-from kgml.correction.steps import amount_components
+from kgml.correction.steps.amount_components import mean_forest
 from kgml.correction.steps.components import fit_forest
 from kgml.data.grid import Grid
 from kgml.data.row_functions import Features
@@ -41,12 +41,8 @@ def fit_fallbacks(
     fallback: Step = _TEMPERED if grid is None else Widening(grid.means, _WIDER)
     action = Action("tempered without overlap")
     if rows.labelled and grid is not None:
-        # The classifier cannot score these rows, so all start from the same distribution.
-        start = np.tile(np.log(rows.class_shares(found.n_classes) + 1e-9), (len(rows), 1))
-        inputs = amount_components.refinement(grid, features, start)
-        amounts = grid.column.numbers(rows.frame[grid.column.name])
-        forest = amount_components.fit_forest(inputs, rows, amounts, start, rng, of_residuals=False)
-        fallback, action = Chain((fallback, forest.step)), Action("replaced without overlap")
+        forest, _ = mean_forest(grid, features, rows, None, rng)
+        fallback, action = Chain((fallback, forest)), Action("replaced without overlap")
     elif rows.labelled:
         fallback = fit_forest(features, rows, found.n_classes, rng, leaf=_LEAF).step
         action = Action("replaced without overlap")

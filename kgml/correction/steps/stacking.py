@@ -1,13 +1,13 @@
 """Let calibration rows decide: an offset, then a stack with the small models that they train."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from kgml.correction.actions import Action, Adjustments
-from kgml.correction.steps import amount_components, components
+from kgml.correction.steps import components
+from kgml.correction.steps.amount_components import amount_components
 from kgml.correction.steps.components import Component
 from kgml.correction.steps.offsets import PredictorProjection
 from kgml.data.arrays import Floats
@@ -17,7 +17,7 @@ from kgml.diagnosis.comparing import Comparer
 from kgml.diagnosis.terms import Selection
 from kgml.model.non_overlap import LogitNonOverlap
 from kgml.model.stack import CLASSIFIER_FLOOR, Stack
-from kgml.model.steps import Chain, Graft, Step, grafted
+from kgml.model.steps import Chain, Graft, Offset, Step, grafted
 from kgml.sources.layout import Layout
 from kgml.sources.sample import Sample
 from kgml.stats.folds import N_FOLDS
@@ -28,10 +28,17 @@ COMPONENTS = ("ridge", "reference forest", "BIN")
 # Each pair is for rows that biased ones cover, and for the gaps. How far a weight is expected to
 # stray from where it starts; and their sum, which biased rows have calibrated where they cover.
 _SPREAD, _SUM_SPREAD = np.array([0.5, 0.3]), np.array([0.1, 0.5])
-# An amount's far cells must stay all but empty, or they would carry its mean away. So its floor is
-# no hedge, and its weights add up to 1: less would flatten the tails.
-_AMOUNT_FLOOR, _AMOUNT_SUM_SPREAD = 1e-15, np.array([0.003, 0.003])
 _WHERE_COVERED = {"offset": 0.5, "ridge": 0.5}  # where the weights start
+_AMOUNT_START = {
+    "classifier": (0, 0),
+    "start": (1, 0),
+    "offset": (1, 0.5),
+    "mean ridge": (2, 2),
+    "offset and mean ridge": (1, 1),
+    "ordinal": (1, 1),
+    "forest": (0, 0.5),
+}
+_AMOUNT_FLOOR, _AMOUNT_SUM_SPREAD = 1e-15, np.array([0.03, 0.03])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,35 +68,53 @@ class Stacker:
         gap = self.nonresponse or self._gap(self.earlier.then(selection), rows)
         offset = self.projection.offset(selection.lookups(), biased, "selection")
         base = self.start + Adjustments.of(offset, Action("selection undone"))
+        if self.layout.grid is not None:
+            return self._of_amount(self.layout.grid, rows, log_probs, offset, gap, rng)
         based = Chain(base.steps)(rows.frame, log_probs)
 
-        grid, floor, sum_spread, found = self.layout.grid, CLASSIFIER_FLOOR, _SUM_SPREAD, {}
-        if grid is not None:
-            floor, sum_spread = _AMOUNT_FLOOR, _AMOUNT_SUM_SPREAD
-            found = self._amount_components(grid, rows, based, gap, rng)
-        else:
-            forest = components.fit_forest(self.projection.features, rows, based.shape[1], rng)
-            absent = biased.class_shares(log_probs.shape[1]) == 0
-            if absent.any():
-                base += Adjustments.of(Graft(absent, forest.step), Action("classes grafted"))
-                based = grafted(based, forest.out_of_fold, absent)
-            if np.ptp(rows.labels) > 0:  # models of one class would only learn to be sure of it
-                found = {"reference forest": forest} if "reference forest" in self.use else {}
-                found |= self._components(rows, based, gap, rng)
+        forest = components.fit_forest(self.projection.features, rows, based.shape[1], rng)
+        absent = biased.class_shares(log_probs.shape[1]) == 0
+        if absent.any():
+            base += Adjustments.of(Graft(absent, forest.step), Action("classes grafted"))
+            based = grafted(based, forest.out_of_fold, absent)
+        found = {}
+        if np.ptp(rows.labels) > 0:  # models of a single class would only learn to be sure of it
+            found = {"reference forest": forest} if "reference forest" in self.use else {}
+            found |= self._components(rows, based, gap, rng)
         if self.expert is not None:
             found["expert's BIN"] = Component(self.expert, self.expert(rows.frame, based))
 
-        scores = [floored(log_probs, floor), floored(based, floor)]
+        scores = [floored(log_probs, CLASSIFIER_FLOOR), floored(based, CLASSIFIER_FLOOR)]
         scores += [component.out_of_fold for component in found.values()]
         names = ("classifier", "offset", *found)
-        weights = _stacking_weights(names, np.array(scores), gap(rows.frame), rows, sum_spread)
-        kept = np.append([True, True], weights[:, 2:].any(axis=0))
-        steps = tuple(c.step for c, used in zip(found.values(), kept[2:], strict=True) if used)
-        stack = Stack(gap, Chain(base.steps), steps, weights[:, kept], floor)
-        # With all the weight on the bare classifier, the steps under the stack do nothing.
-        under = base.actions if weights[:, 1:].any() else ()
-        action = Action("stacked", rows=len(rows), components=len(steps))
-        return Adjustments((stack,), (*under, action))
+        covered = np.array([_WHERE_COVERED.get(name, 0) for name in names])
+        start = np.array([covered, np.arange(len(names)) > 0])
+        weights = _stacking_weights(start, np.array(scores), gap(rows.frame), rows, _SUM_SPREAD)
+        return _stacked(gap, base, found, weights, len(rows), CLASSIFIER_FLOOR)
+
+    def _of_amount(
+        self,
+        grid: Grid,
+        rows: Sample,
+        log_probs: Floats,
+        offset: Offset,
+        gap: LogitNonOverlap,
+        rng: np.random.Generator,
+    ) -> Adjustments:
+        """Its far cells must stay all but empty, or they would carry its mean away.
+
+        So there is no floor to speak of, and the weights add up to 1: less would flatten the tails.
+        """
+        started = Chain(self.start.steps)(rows.frame, log_probs)
+        features = self.projection.features
+        found = amount_components(grid, features, rows, started, offset, gap, rng)
+        scores = np.array([log_probs, started, *(each.out_of_fold for each in found.values())])
+        start = np.array([_AMOUNT_START[name] for name in ("classifier", "start", *found)]).T
+        weights = _stacking_weights(start, scores, gap(rows.frame), rows, _AMOUNT_SUM_SPREAD)
+        weights /= weights.sum(axis=1, keepdims=True)
+        done = _stacked(gap, self.start, found, weights, len(rows), _AMOUNT_FLOOR)
+        undone = Adjustments.of(offset, Action("selection undone")).actions
+        return Adjustments(done.steps, (*done.actions[:-1], *undone, done.actions[-1]))
 
     def _gap(self, selection: Selection, rows: Sample) -> LogitNonOverlap:
         """The share of calibration rows among all the real rows that are like a given one."""
@@ -107,34 +132,33 @@ class Stacker:
             found["BIN"] = components.fit_bin(schema, rows, based, folds)
         return found
 
-    def _amount_components(
-        self,
-        grid: Grid,
-        rows: Sample,
-        based: Floats,
-        gap: LogitNonOverlap,
-        rng: np.random.Generator,
-    ) -> dict[str, Component]:
-        inputs = amount_components.refinement(grid, self.projection.features, based)
-        amounts, folds = grid.column.numbers(rows.frame[grid.column.name]), rows.folds(N_FOLDS, rng)
-        forest = partial(amount_components.fit_forest, inputs, rows, amounts, based, rng)
-        return {
-            "ridge": amount_components.fit_ridge(inputs, rows, based, gap, folds),
-            "reference forest": forest(of_residuals=False),
-            "residual forest": forest(of_residuals=True),
-        }
+
+def _stacked(
+    gap: LogitNonOverlap,
+    base: Adjustments,
+    found: Mapping[str, Component],
+    weights: Floats,
+    n_rows: int,
+    floor: float,
+) -> Adjustments:
+    """Without the components that earned no weight."""
+    kept = np.append([True, True], weights[:, 2:].any(axis=0))
+    steps = tuple(c.step for c, used in zip(found.values(), kept[2:], strict=True) if used)
+    stack = Stack(gap, Chain(base.steps), steps, weights[:, kept], floor)
+    # With all the weight on the bare classifier, the steps under the stack do nothing.
+    under = base.actions if weights[:, 1:].any() else ()
+    return Adjustments((stack,), (*under, Action("stacked", rows=n_rows, components=len(steps))))
 
 
 def _stacking_weights(
-    names: Sequence[str], scores: Floats, gap: Floats, rows: Sample, sum_spread: Floats
+    start: Floats, scores: Floats, gap: Floats, rows: Sample, sum_spread: Floats
 ) -> Floats:
-    """(2, k) for `scores` (k, rows, classes).
+    """(2, k) for `scores` (k, rows, classes), shrunk towards the proportions of `start`.
 
-    They are shrunk towards the classifier's refinements where biased rows cover a row, and towards
-    an even weight for all but the uncorrected classifier in a gap.
+    Those are the classifier's refinements where biased rows cover a row, and in a gap all but the
+    uncorrected classifier.
     """
-    k, covered = len(scores), np.array([_WHERE_COVERED.get(name, 0) for name in names])
-    mean = np.concatenate([covered / covered.sum(), (np.arange(k) > 0) / (k - 1)])
+    k, mean = len(scores), (start / start.sum(axis=1, keepdims=True)).ravel()
     precision = np.diag(np.repeat(_SPREAD**-2, k))
     precision += np.kron(np.diag(sum_spread**-2), np.ones((k, k)))
     gated = np.concatenate([(1 - gap) * scores, gap * scores])
