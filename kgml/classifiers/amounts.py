@@ -43,7 +43,7 @@ _CLEAR = 4.0  # standard errors
 
 @dataclass(frozen=True, eq=False)
 class AmountClassifier:
-    """Its classes are the cells of `grid`, and a row's mean is the regression's, carried `beyond`."""
+    """Its classes are the cells of `grid`, and a row's mean is the regression's."""
 
     kind: ClassVar[str] = "amount"
 
