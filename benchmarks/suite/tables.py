@@ -27,6 +27,10 @@ TABLES = {
 }
 # A pair stacks two samples. `source` is "biased" or "population"; `weight` is the survey's.
 PAIRS = {
+    "army_weight": "US Army, ANSUR II; and US residents of the same ages, NHANES 2017-2018.",
+    "film_ratings": "IMDb; Wickham, ggplot2movies. Films with a budget on record, and all films.",
+    "injury_claims": "de Jong and Heller; CASdatasets. Claims settled by 1996, and by March 1999.",
+    "truck_miles": "US Census Bureau, VIUS 2002; Lohr, SDAResources. It oversamples heavy trucks.",
     "county_schools": "California's Academic Performance Index, through R's survey package.",
     "crash_injury": "NHTSA, NASS CDS 1997-2002; Meyer and Finney; DAAG. One half without its "
     "weights, and the other with them.",

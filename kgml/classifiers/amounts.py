@@ -5,6 +5,7 @@ prediction of the standardised amount (`data/target.py`). That keeps all the pre
 columns allow, which a dozen classes would lose, and it costs what two classes cost.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,6 +37,9 @@ from kgml.data.saving import Bundle
 from kgml.data.schema import Schema
 from kgml.errors import KgmlError
 
+logger = logging.getLogger(__name__)
+
+_OUTLYING = 10.0  # times the range of all the other amounts
 _SPREAD_ROWS = 20_000  # more would only slow a fit of so few slopes
 _MOST_FACTOR = 4.0  # by which the scale of the user's predictions may be off
 _CLEAR = 4.0  # standard errors
@@ -112,9 +116,10 @@ class AmountLearner:
     ) -> AmountClassifier:
         if any(source.offset for source in sources.values()):
             raise KgmlError("An offset is on the logits of classes. For an amount, give a weight.")
-        regression = self.learner.fit(sources, roles, (), seed)
         mix = Mix.open(sources, roles, holds_out=False, seed=seed)
         target = mix.amount
+        _warn_of_outlier(target.numbers(mix.sample[target.name]), target.name, mix.first.name)
+        regression = self.learner.fit(sources, roles, (), seed)
         grid = self.grid or Grid.fit(target.name, [target.numbers(mix.sample[target.name])])
         schema = regression.schema if learns(self.learner) else mix.fit_schema((), None)
         held, regression.record.held_rows = regression.record.held_rows, None
@@ -131,6 +136,19 @@ class AmountLearner:
             **regression.record.typical,
         }
         return found
+
+
+def _warn_of_outlier(amounts: Floats, name: str, table: str) -> None:
+    """A code such as 99999999, or a slip, decides a mean by itself. But it may be a real amount."""
+    distances = np.abs(amounts - np.median(amounts))
+    furthest = amounts[distances.argmax()]
+    others = amounts[amounts != furthest]
+    if len(np.unique(others)) > 1 and distances.max() > _OUTLYING * np.ptp(others):
+        logger.warning(
+            "%r in %s lies from %.6g to %.6g, apart from %.12g, which will dominate the model. If "
+            "that is a code or a slip, correct it or give --missing %s=%.12g.",
+            *(name, table, others.min(), others.max(), furthest, name, furthest),
+        )
 
 
 def _check_units(rows: HeldRows, target: Numeric, table: str) -> None:

@@ -19,7 +19,8 @@ from kgml.stats.comparison import (
     word_for,
 )
 from kgml.stats.distributions import Distributions
-from kgml.stats.intervals import Interval
+from kgml.stats.estimate import mean
+from kgml.stats.intervals import Interval, t_interval
 from kgml.stats.softmax import of_own_class
 
 CORRECTED, UNCORRECTED = "corrected", "uncorrected"
@@ -148,12 +149,28 @@ def judge(
     verdict = Verdict(word_for(gain, scores[1].yardstick), moved, len(rows), scores, groups)
     if in_doubt:
         return replace(verdict, word="unclear", in_doubt=True)
+    if held_out.grid is not None and _is_further_off(held_out):
+        return replace(verdict, word="hurt")
     if verdict.word != "unclear":
         return verdict
     detectable = _ERRORS_TO_DETECT * gain.error
     wanted = max(abs(gain.value), TOO_SMALL * scores[1].yardstick)
     more = _rounded(len(rows) * ((detectable / wanted) ** 2 - 1))
     return replace(verdict, detectable_gain=detectable, open_gain=wanted, more_labels=more)
+
+
+def _is_further_off(held_out: HeldOut) -> bool:
+    """Whether an amount's CRPS is clearly worse.
+
+    Log loss hardly notices a small chance of an absurd amount, which is enough to ruin the mean.
+    """
+    design = held_out.rows.design
+    before, after = (
+        held_out.distributions(name).crps(held_out.amounts) for name in (UNCORRECTED, CORRECTED)
+    )
+    gain = t_interval(mean(design, before - after))
+    margin = math.sqrt(1 + held_out.cross_fitted) * (gain.high - gain.value)
+    return gain.value < -max(margin, TOO_SMALL * float(design.shares @ before))
 
 
 def _rounded(count: float) -> int:

@@ -61,7 +61,10 @@ class ConstrainedPopulation:
         cls, layout: Layout, before: Population, tables: Sequence[Marginal], facts: Sequence[Fact]
     ) -> Self:
         """Nothing has measured these rows' mix, so the facts move it, and add absent groups."""
-        frame, weights, origins = with_absent_groups(facts, layout, before.frame, before.weights)
+        classes = None if layout.is_amount else layout.target
+        frame, weights, origins = with_absent_groups(
+            facts, layout, before.frame, before.weights, classes
+        )
         n_real = len(before.sample)
         is_real, predictions = np.arange(len(frame)) < n_real, before.predictions[origins]
         start = weights[:, None]
@@ -85,7 +88,12 @@ class ConstrainedPopulation:
             predictions=predictions,
             calibration=None,
         )
-        return cls(layout, after.targeted(), origins, solved.mass, solved.ranges, held)
+        after = after.targeted()
+        if layout.is_amount and any(layout.roles.target in fact.names for fact in facts):
+            # The facts were met with the copies' own amounts, so those are what they stand for.
+            own = np.where(is_real[:, None], after.predictions, after.outcomes)
+            after = replace(after, predictions=own)
+        return cls(layout, after, origins, solved.mass, solved.ranges, held)
 
     @classmethod
     def _of_sample(
@@ -130,12 +138,13 @@ class ConstrainedPopulation:
 
     def _of_groups(self, codes: Ints) -> Iterator[tuple[Fact, int]]:
         """The facts on the figure of a whole group, each with that group."""
+        counted = self.mass.any(axis=1) | (not self.layout.is_amount)  # a blank amount is in none
         for fact, each in self.facts.items():
             among = (each.cells & AMONG > 0).any(axis=1)
             is_figure = isinstance(fact, MeanFact) or not self.layout.is_amount
             if self.layout.roles.target in fact.event and is_figure and among.any():
                 code = codes[among.argmax()]
-                if np.array_equal(among, codes == code):
+                if np.array_equal(among[counted], codes[counted] == code):
                     yield fact, int(code)
 
     def spanned(self, codes: Ints, ends: Sequence[Floats], known: Bools) -> tuple[Floats, Floats]:

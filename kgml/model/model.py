@@ -206,7 +206,10 @@ class Model:
 
     def predict_proba(self, frame: pd.DataFrame) -> Floats:
         """(rows, classes), in the order of `classes`."""
-        return np.exp(self.log_probs(frame))
+        if not self.is_amount:
+            return np.exp(self.log_probs(frame))
+        blocks = _blocks(self._lined_up(frame))
+        return np.concatenate([np.exp(self.log_probs(rows)) for rows in blocks])
 
     def outputs(self, frame: pd.DataFrame) -> Floats:
         """Each row's (rows, classes) probabilities or, for an amount, its (rows, 1) mean."""
@@ -222,8 +225,7 @@ class Model:
         """Each row's predictive distribution of the amount: its mean, quantiles and so on."""
         if self.grid is None:
             raise KgmlError(f"{self.target!r} has classes in this model, and is not an amount.")
-        parts = [self.predict_proba(rows) for rows in _blocks(self._lined_up(frame))]
-        return Distributions(self.grid, np.concatenate(parts))
+        return Distributions(self.grid, self.predict_proba(frame))
 
     def require_classes(self, what: str) -> None:
         """Refuse `what`, which is about classes, for a model of an amount."""

@@ -264,7 +264,9 @@ def _headline(result: Correction) -> str:
     if verdict.in_doubt:
         return "The rows that the correction was tested on conflict with another source."
     gain, is_rejected = verdict.scores[0].gain.value, result.rejected is not None
-    if result.model.is_amount:
+    if result.model.is_amount and is_rejected:
+        found = "the model is further from the true amounts"
+    elif result.model.is_amount:
         size = f"{abs(math.expm1(gain)):.1%} {'more' if gain >= 0 else 'less'}"
         found = f"the model finds the true amounts {size} likely"
     else:

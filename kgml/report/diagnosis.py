@@ -77,12 +77,22 @@ class Diagnosis:
     test: str | None = None  # a table whose labels served a verdict alone
 
     @classmethod
-    def of(cls, estimator: Estimator, stages: Sequence[Stage], facts: tuple[Checked, ...]) -> Self:
-        """The classes' shares and the weights are the estimator's, as in every command."""
+    def of(
+        cls,
+        estimator: Estimator,
+        stages: Sequence[Stage],
+        facts: tuple[Checked, ...],
+        *,
+        always: bool = False,
+    ) -> Self:
+        """The classes' shares and the weights are the estimator's, as in every command.
+
+        Without knowledge that has numbers the shares are left out, unless `always` asks for them.
+        """
         sources, weighted = estimator.sources, estimator.weighted_rows
         biased, target, known = sources.biased, sources.layout.target, tuple(knowledge_in(sources))
         findings = findings_of(stages, target)
-        shares = estimator.overall if known or sources.outside_odds else ()
+        shares = estimator.overall if always or known or sources.outside_odds else ()
         columns, classes = shifts_of(sources, shares)
         return cls(
             table=biased.name,
@@ -107,7 +117,10 @@ class Diagnosis:
     @classmethod
     def of_correction(cls, estimator: Estimator, run: CorrectionRun) -> Self:
         """With what the run adds, and each column's shares in the corrected table."""
-        found, corrected = cls.of(estimator, run.stages, run.facts), run.population.sample
+        found, corrected = (
+            cls.of(estimator, run.stages, run.facts, always=True),
+            run.population.sample,
+        )
         return replace(
             found,
             conflicts=run.conflicts,

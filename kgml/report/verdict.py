@@ -97,6 +97,9 @@ def _measured(found: Verdict, basis: str) -> str:
         f"Log loss went from {before.log_loss:.4f} to {after.log_loss:.4f}, a gain of "
         f"{_gain(after.gain)}, {basis}."
     )
+    if found.word == "hurt" and isinstance(before, AmountScore):
+        old, new = (beside_log_loss(each, found)["CRPS"] for each in (before, after))
+        sentence += f" CRPS went from {old} to {new}, and either of the two can reject it."
     if found.word == "hurt":
         sentence += (
             " So the correction was rejected: the model scores as the uncorrected one, bound only "
@@ -106,7 +109,10 @@ def _measured(found: Verdict, basis: str) -> str:
         )
     if found.in_doubt:
         sentence += " Another source contradicts those rows, so this settles nothing."
-    elif max(after.gain.high, -after.gain.low) < TOO_SMALL * before.yardstick:
+    elif (
+        found.word == "unclear"
+        and max(after.gain.high, -after.gain.low) < TOO_SMALL * before.yardstick
+    ):
         sentence += " Any difference is too small to matter."
     elif found.word == "unclear":
         scale = "log loss" if isinstance(before, Score) else "density that the model gives"

@@ -13,6 +13,7 @@ from kgml.data.columns import UNKNOWN, Column
 from kgml.data.conditions import Conjunction, meets
 from kgml.data.row_functions import Lookup
 from kgml.facts.fact import Fact, cells_in
+from kgml.facts.mean_fact import MeanFact
 from kgml.facts.solving import meet
 from kgml.network.tables import States, grid
 from kgml.sources.layout import Layout
@@ -39,8 +40,13 @@ class Met:
     moved: Mapping[Fact, float]  # the mean share of a row's probability that each one moved
 
 
-def absent_groups(facts: Sequence[Fact], frame: pd.DataFrame, target: Column) -> list[Lookup]:
-    """A flag for each group that a fact speaks of, or leaves a share for, and that has no row."""
+def absent_groups(
+    facts: Sequence[Fact], frame: pd.DataFrame, target: Column | None
+) -> list[Lookup]:
+    """A flag for each group that a fact speaks of, or leaves a share for, and that has no row.
+
+    Any row could be in any class of `target`. Without one, an amount is a column like the others.
+    """
     found: dict[tuple[object, ...], Lookup] = {}
     for fact in facts:
         groups: list[Conjunction] = [
@@ -48,7 +54,12 @@ def absent_groups(facts: Sequence[Fact], frame: pd.DataFrame, target: Column) ->
             fact.versus or {},
             fact.event if fact.low > 0 else {},
         ]
-        if len(fact.event) == 1 and fact.high < 1 and fact.versus is None:
+        if (
+            not isinstance(fact, MeanFact)
+            and len(fact.event) == 1
+            and fact.high < 1
+            and fact.versus is None
+        ):
             groups.append({name: each.negated() for name, each in fact.event.items()})
         for group in groups:
             columns = tuple(column for column in fact.features(target) if column.name in group)
@@ -61,12 +72,16 @@ def absent_groups(facts: Sequence[Fact], frame: pd.DataFrame, target: Column) ->
 
 
 def with_absent_groups(
-    facts: Sequence[Fact], layout: Layout, frame: pd.DataFrame, weights: Floats
+    facts: Sequence[Fact],
+    layout: Layout,
+    frame: pd.DataFrame,
+    weights: Floats,
+    target: Column | None,
 ) -> tuple[pd.DataFrame, Floats, Ints]:
     """The rows, then copies moved into the absent groups; each one's share, and its original."""
     rng, size = np.random.default_rng(0), len(frame)
     frames, shares, origins = [frame], [weights / weights.sum()], [np.arange(size)]
-    for flag in absent_groups(facts, frame[weights > 0], layout.outcome):
+    for flag in absent_groups(facts, frame[weights > 0], target):
         origins.append(rng.choice(size, _IMAGINED_ROWS, p=shares[0]))
         copies = frame.iloc[origins[-1]].reset_index(drop=True)
         cells = rng.choice(np.argwhere(flag.values[..., 0]), _IMAGINED_ROWS)
@@ -117,7 +132,7 @@ def meet_facts(
 ) -> Met:
     """For a model, which gives the (rows, classes) `chances` of rows that have these `weights`."""
     size, target = len(frame), layout.target
-    frame, shares, _ = with_absent_groups(facts, layout, frame, weights)
+    frame, shares, _ = with_absent_groups(facts, layout, frame, weights, target)
     parts, margins = class_margins(tables, target, frame, size, spread=1.0)
     start, is_real = chances(frame) * shares[:, None], np.arange(len(frame)) < size
     found = solve_facts(facts, layout, frame, margins, start, is_real)

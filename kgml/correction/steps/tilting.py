@@ -11,6 +11,7 @@ from kgml.correction.actions import Action, Adjustments
 from kgml.correction.steps.holes import EmptyCells
 from kgml.correction.steps.offsets import PredictorProjection
 from kgml.data.arrays import Floats
+from kgml.data.columns import Column, Numeric, class_places
 from kgml.data.row_functions import Lookup, summed
 from kgml.diagnosis.stages import Stage, combined
 from kgml.diagnosis.terms import Selection
@@ -18,6 +19,7 @@ from kgml.model.steps import Chain, Offset, Step, Tempering
 from kgml.sources.layout import Layout
 from kgml.sources.published import rake_classes
 from kgml.sources.sample import Sample
+from kgml.stats.softmax import odds_to_meet
 
 _ROWS = 20_000  # more would only slow the scoring
 # The uniform distribution's share: always, for each further term that names a class, and at most.
@@ -69,9 +71,16 @@ class Tilter:
             )
 
         adjustments = Adjustments()
+        if self.layout.is_amount:
+            adjustments = self._into_absent_bands(np.exp(score(real.frame)), real)
+        lifted = Chain(adjustments.steps)
+
+        def scored(rows: pd.DataFrame) -> Floats:
+            return lifted(rows, score(rows))
+
         frame, synthetic, labels = real.frame, np.empty((0, n_classes)), real.one_hot(n_classes)
         if empty.share:
-            log_probs = score(empty.frame)
+            log_probs = scored(empty.frame)
             seen = mass_of(labels, combined(stages, n_classes).undone_in(real))
             fallback = empty.fallback(log_probs, real.frame, seen, self.expert)
             adjustments += Adjustments.of(fallback, Action("replaced without overlap"))
@@ -88,13 +97,15 @@ class Tilter:
         # An even guess at an amount's cells would be no hedge, and would move its mean.
         hedge = Tempering(1.0, 0.0) if self.layout.is_amount else _hedge(found)
         others = combined([s for s in stages if not s.published], n_classes).undone_in(real)
-        probabilities = labels if with_hidden else np.exp(hedge(real.frame, score(real.frame)))
+        probabilities = labels if with_hidden else np.exp(hedge(real.frame, scored(real.frame)))
         mass = np.concatenate([mass_of(probabilities, others), synthetic])
         if any(target.name in table.names for table in tables):
             lookups: tuple[Lookup, ...] = ()
             if found.on_outcome:  # the classes' shares move freely, and the cells only from there
                 shares = times(mass, raked(tables, mass, _FREE)).sum(axis=0)
-                lookups = raked([Marginal.of("", [target], shares / shares.sum())], mass, _FREE)
+                bands = self._bands
+                shares = np.bincount(class_places(target, bands), shares, bands.n_states)
+                lookups = raked([Marginal.of("", [bands], shares / shares.sum())], mass, _FREE)
             lookups += raked(tables, times(mass, lookups), _spread(found))
             offset = self.projection.offset(lookups, others, "tables")
             if hedge.smoothing:
@@ -109,6 +120,38 @@ class Tilter:
         own = np.concatenate([mass_of(labels, whole.undone_in(real)), synthetic])
         raking = raked(tables, own, _FREE)
         return Tilt(adjustments, raking, frame, times(own, raking).sum(axis=1))
+
+    @property
+    def _bands(self) -> Column:
+        """The classes that the tables tell apart. Raked one by one, thin cells would lag behind."""
+        target = self.layout.target
+        if not isinstance(target, Numeric):
+            return target
+        own = [c for table in self.tables for c in table.columns if c.name == target.name]
+        cuts = {cut for column in own if isinstance(column, Numeric) for cut in column.cuts}
+        return Numeric(target.name, tuple(sorted(cuts)))
+
+    def _into_absent_bands(self, probabilities: Floats, real: Sample) -> Adjustments:
+        """Lift an amount's tails to a table's share of the bands that no biased row is in.
+
+        They are so thin there that raking, whose factors are shrunk, could not.
+        """
+        target = self.layout.target
+        for table in (table for table in self.tables if target.name in table.names):
+            places, wanted = (
+                class_places(target, table.columns[-1]),
+                table.over([target.name]).shares,
+            )
+            seen = np.bincount(places[real.labels], minlength=len(wanted))
+            absent = np.flatnonzero((seen == 0) & (wanted > 0))
+            if len(absent) and wanted[absent].sum() < 1:
+                inside = places[:, None] == absent
+                groups = 1.0 * np.column_stack([~inside.any(axis=1), inside])
+                goal = np.append(1 - wanted[absent].sum(), wanted[absent])
+                odds = odds_to_meet(probabilities @ groups, real.design.shares, goal)
+                offset = Offset((Lookup((), groups @ np.log(odds)),), "tables")
+                return Adjustments.of(offset, Action("tables met"))
+        return Adjustments()
 
 
 def _hedge(found: Selection) -> Tempering:
