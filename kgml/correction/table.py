@@ -212,7 +212,7 @@ def _gap_rows(
 
 def _network(sources: Sources, counted: Sample, lookups: Sequence[Lookup], seed: int) -> Network:
     layout, statements = sources.layout, sources.statements
-    if layout.is_amount or not statements.knowledge.mentioned:
+    if not statements.knowledge.mentioned:
         return count_network(layout, counted, lookups, seed)
     with without_notes(below=logging.ERROR):
         return statements.learn(layout, counted, sources.biased.name, list(layout.known), seed)

@@ -13,6 +13,7 @@ from kgml.estimation.constraints import ConstrainedPopulation
 from kgml.estimation.population import Population
 from kgml.estimation.sensitivity import PlausibleShifts, shifted_means
 from kgml.facts.fact import Fact
+from kgml.sources.facts import absent_bands
 from kgml.sources.layout import Layout
 from kgml.sources.outside import Outside, OutsideShift
 from kgml.stats.design import normalised
@@ -48,6 +49,8 @@ class AssumedPopulation:
             with_odds = at_random.with_odds(odds.middle).targeted()
         population, constrained = with_odds, None
         origins: Ints = np.arange(len(at_random.sample))
+        if layout.is_amount and at_random.is_reweighted_table:  # no weight can stand for those
+            facts = [*facts, *absent_bands(tables, layout.roles.target, at_random.frame)]
         if facts:
             constrained = ConstrainedPopulation.of(layout, with_odds, tables, facts)
             population, origins = constrained.population, constrained.origins

@@ -17,6 +17,7 @@ from kgml.data.design_matrix import DesignMatrix
 from kgml.data.target import Classes, Target
 from kgml.estimation.population import Population
 from kgml.facts.fact import Fact
+from kgml.sources.facts import absent_bands, absent_groups
 from kgml.sources.sample import Sample
 from kgml.stats.balancing import balance
 from kgml.stats.design import effective_size
@@ -51,14 +52,22 @@ class OutcomeCalibration:
         if isinstance(self.target, Classes):
             # The published tables come last, so that they are met where the two cannot both be.
             first.append(Marginal.of("", [self.target.column], self.estimate, total=_EXACT))
+        tilts = self.target.is_amount and not self._lacks_stated_amounts(rows)
         for _ in range(_ROUNDS):
             raking = self.weigher.calibrated(table, model, self.facts, first)
             rows = replace(table, weights=raking.weights)
-            to_mean = self._tilted_to_mean(rows) if self.target.is_amount else None
+            to_mean = self._tilted_to_mean(rows) if tilts else None
             if to_mean is None:
                 break
             model = raking.model.then(to_mean)
         return replace(raking, misses=tuple(miss for miss in raking.misses if miss.table))
+
+    def _lacks_stated_amounts(self, rows: Sample) -> bool:
+        """Then the estimate counts amounts that no row has, and no weights can give it."""
+        name, frame = self.target.name, rows.frame[rows.weights > 0]
+        stated = [*self.facts, *absent_bands(self.weigher.tables, name, frame)]
+        absent = (flag.columns for flag in absent_groups(stated, frame, None))
+        return not self.measured and any(c.name == name for columns in absent for c in columns)
 
     def _balanced_to(self, population: Population, rows: Sample) -> SelectionModel:
         """To undo selection on the outcome too, in any kind of row, as far as labels show it.

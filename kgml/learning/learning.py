@@ -139,7 +139,7 @@ def _open(table: Table, roles: Roles, spec: Spec) -> tuple[Table, Roles]:
             f"{spec.faults.name} has the target {roles.target!r}, which {table.name} lacks. Mend "
             "the spec, or name another with --target."
         )
-    table, roles = open_for_model(table, _with_declared_target(table, roles, spec))
+    table, roles = open_for_model(table, spec.with_declared_target(table, roles))
 
     def declared(names: Sequence[str]) -> list[str]:
         return [own for own in map(table.find, names) if own and own != roles.target]
@@ -155,16 +155,6 @@ def _open(table: Table, roles: Roles, spec: Spec) -> tuple[Table, Roles]:
     categorical, numeric = (*roles.categorical, *levels), (*roles.numeric, *numbers)
     roles = replace(roles, categorical=categorical, numeric=numeric)
     return open_labelled(table, roles, amounts=True)
-
-
-def _with_declared_target(table: Table, roles: Roles, spec: Spec) -> Roles:
-    """Where no option names the target's kind, a spec's levels or cuts for it do."""
-    target = table.column(roles.target)
-    if target in map(table.find, (*roles.categorical, *roles.numeric)):
-        return roles
-    if target in map(table.find, spec.numeric):
-        return replace(roles, numeric=(*roles.numeric, roles.target))
-    return roles.of_classes if target in map(table.find, spec.categorical) else roles
 
 
 def _labelled_sample(table: Table, roles: Roles, seed: int) -> pd.DataFrame:

@@ -103,7 +103,8 @@ class Scan:
         *,
         fewest_rows: int,
     ) -> Self:
-        table, roles = _opened(table, with_kind_of_target(table, roles), others, spec)
+        roles = with_kind_of_target(table, spec.with_declared_target(table, roles))
+        table, roles = _opened(table, roles, others, spec)
         target, weight = roles.target, roles.weight if roles.weight in table.columns else None
         is_amount = roles.is_amount
 

@@ -10,7 +10,7 @@ import pandas as pd
 from kgml.census.marginal import Marginal
 from kgml.data.arrays import Array, Bools, Floats, Ints
 from kgml.data.columns import UNKNOWN, Column
-from kgml.data.conditions import Conjunction, meets
+from kgml.data.conditions import Condition, Conjunction, meets
 from kgml.data.row_functions import Lookup
 from kgml.facts.fact import Fact, cells_in
 from kgml.facts.mean_fact import MeanFact
@@ -69,6 +69,18 @@ def absent_groups(
                 flag = _on_grid(columns, partial(meets, own))
                 found[(*own, flag.tobytes())] = Lookup(columns, 1.0 * flag)
     return list(found.values())
+
+
+def absent_bands(tables: Sequence[Marginal], amount: str, frame: pd.DataFrame) -> list[Fact]:
+    """As facts, the tables' shares of those bands of an `amount` that no row of `frame` is in."""
+    found = []
+    for table in (table.over([amount]) for table in tables if amount in table.names):
+        (column,), seen = table.columns, table.tally(table.cells_of(frame), np.ones(len(frame)))
+        for band in np.flatnonzero((seen == 0) & (table.shares > 0)):
+            event = {amount: Condition.of(column, np.arange(column.n_states) == band)}
+            group, share = table.describe([band]), float(table.shares[band])
+            found.append(Fact(group, group, 0, None, (column,), event, {}, share, share))
+    return found
 
 
 def with_absent_groups(

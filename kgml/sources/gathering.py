@@ -475,8 +475,6 @@ def _check_facts(knowledge: Knowledge, layout: Layout) -> None:
         absent = [name for name in names if name not in layout.known]
         if absent:
             faults.add(each.line, f"A fact needs the rows' {absent[0]!r}, which they lack.")
-        elif isinstance(each, MeanFact) and not (layout.is_amount or target == NO_TARGET):
-            faults.add(each.line, f"With the classes of {target!r}, give shares and not a mean.")
     for trend in [] if target == NO_TARGET else trends:
         if trend.target != target or trend.column.name in layout.not_predictors:
             faults.add(trend.line, f"A direction is of {target!r}, with a predictor.")

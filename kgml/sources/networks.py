@@ -77,9 +77,14 @@ class Statements:
         sections = {
             key: item for key, item in self.spec.sections.items() if facts or key != "facts"
         }
+        if "facts" in sections:  # a network holds no means; the rows' weights have met those
+            items = sections["facts"].elements()
+            shares = [x for x in items if not (isinstance(x.value, dict) and "mean" in x.value)]
+            sections["facts"] = replace(sections["facts"], value=shares)
+        roles = Roles(layout.target.name, weight, keep=features, categorical=text)
         return learn(
             open_table(frame, name=source).knowing_codes(layout.known.values()),
-            Roles(layout.target.name, weight, keep=features, categorical=text).of_classes,
+            replace(roles, numeric=(roles.target,)) if layout.is_amount else roles.of_classes,
             spec=replace(self.spec, sections=sections, lenient=True),
             marginals=self.marginals,
             biased=True,

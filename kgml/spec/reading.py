@@ -23,7 +23,7 @@ from kgml.data.grid import fit_bands
 from kgml.data.roles import Roles, choose_columns
 from kgml.data.saving import shown_name
 from kgml.data.schema import fit_schema
-from kgml.data.table import ReadOptions
+from kgml.data.table import ReadOptions, Table
 from kgml.data.widening import with_cuts
 from kgml.errors import KgmlError, suggestion
 from kgml.exchange.pgmpy_adapter import FILE_SUFFIXES, network_suffix, read_network_file
@@ -70,6 +70,15 @@ class Spec:
     @property
     def numeric(self) -> tuple[str, ...]:
         return tuple(n for n, d in self.declared.items() if isinstance(d.column, Numeric))
+
+    def with_declared_target(self, table: Table, roles: Roles) -> Roles:
+        """Where no option names the target's kind, the spec's levels or cuts for it do."""
+        target = table.column(roles.target)
+        if target in map(table.find, (*roles.categorical, *roles.numeric)):
+            return roles
+        if target in map(table.find, self.numeric):
+            return replace(roles, numeric=(*roles.numeric, roles.target))
+        return roles.of_classes if target in map(table.find, self.categorical) else roles
 
 
 SpecLike: TypeAlias = str | os.PathLike[str] | Network | Spec
