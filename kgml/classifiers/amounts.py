@@ -72,8 +72,13 @@ class AmountClassifier:
         others = {name: column for name, column in columns.items() if name not in own}
         return Schema(tuple((own | others | {target.name: target}).values()), target.name)
 
+    def means(self, frame: pd.DataFrame) -> Floats:
+        """(rows,): those of `log_probs`, without the work of the spread."""
+        found = predicted(self.regression, frame) + self.beyond(frame)
+        return np.asarray(found.clip(self.grid.means[0], self.grid.means[-1]))
+
     def log_probs(self, frame: pd.DataFrame) -> Floats:
-        return self.spread(frame, predicted(self.regression, frame) + self.beyond(frame))
+        return self.spread(frame, self.means(frame))
 
     def pack(self, folder: Path) -> Bundle:
         own, spread = self.regression.pack(folder), self.spread.pack()

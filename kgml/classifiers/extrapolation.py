@@ -45,7 +45,7 @@ class Extrapolation:
     @classmethod
     def fit(cls, regression: Classifier, rows: pd.DataFrame) -> Self:
         """For the numeric columns of the `rows` that it was fitted to, unless they hold codes."""
-        schema, found = regression.schema, {}
+        schema, found = regression.schema, dict[str, tuple[float, ...]]()
         for column in (schema[name] for name in schema.features):
             if not isinstance(column, Numeric) or len(found) == _MOST_COLUMNS:
                 continue

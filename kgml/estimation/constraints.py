@@ -140,7 +140,7 @@ class ConstrainedPopulation:
         """The facts on the figure of a whole group, each with that group."""
         counted = self.mass.any(axis=1) | (not self.layout.is_amount)  # a blank amount is in none
         for fact, each in self.facts.items():
-            among = (each.cells & AMONG > 0).any(axis=1)
+            among = np.asarray((each.cells & AMONG > 0).any(axis=1))
             is_figure = isinstance(fact, MeanFact) or not self.layout.is_amount
             if self.layout.roles.target in fact.event and is_figure and among.any():
                 code = codes[among.argmax()]

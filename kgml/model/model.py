@@ -13,7 +13,7 @@ import pandas as pd
 from kgml.classifiers.amounts import AmountClassifier
 from kgml.classifiers.bin.broad import Bin
 from kgml.classifiers.kinds import check_cpu, classifier_type
-from kgml.classifiers.protocol import Classifier, HasParts, Record, predicted
+from kgml.classifiers.protocol import Classifier, HasParts, Record
 from kgml.data.arrays import Floats
 from kgml.data.columns import UNKNOWN, Categorical, Column
 from kgml.data.fingerprints import RowSet
@@ -172,11 +172,16 @@ class Model:
         """The parts move a row from the `average` of the training rows.
 
         `limits` is there only if it brings some row back to an amount that can occur, such as 0.
+        So is `extrapolation`, only if some row lies beyond the table's numbers.
         """
+        assert isinstance(self.classifier, AmountClassifier)
         target = Amount.of(self.learnt.schema.target_column)
         terms = {AVERAGE: np.full((len(frame), 1), target.mean)}
         for part, own in logits.items():
             terms["linear" if part == "logistic" else part] = target.sd * np.diff(own, axis=1)
+        carried = self.classifier.beyond(frame)[:, None]
+        if carried.any():
+            terms["extrapolation"] = carried
         uncorrected = Model(self.classifier).outputs(frame)
         beyond = uncorrected - np.sum(list(terms.values()), axis=0)
         if (np.abs(beyond) > _ROUNDING * target.sd).any():
@@ -213,13 +218,11 @@ class Model:
 
     def outputs(self, frame: pd.DataFrame) -> Floats:
         """Each row's (rows, classes) probabilities or, for an amount, its (rows, 1) mean."""
-        if self.grid is None:
+        if not isinstance(self.classifier, AmountClassifier):
             return self.predict_proba(frame)
         if self.steps:
             return self.predict(frame).to_numpy()
-        # The spread leaves the regression's mean as it is, and takes most of the time.
-        means = predicted(self.learnt, self._lined_up(frame))
-        return means.clip(self.grid.means[0], self.grid.means[-1])[:, None]
+        return self.classifier.means(self._lined_up(frame))[:, None]
 
     def distributions(self, frame: pd.DataFrame) -> Distributions:
         """Each row's predictive distribution of the amount: its mean, quantiles and so on."""

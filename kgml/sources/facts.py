@@ -78,7 +78,7 @@ def absent_bands(tables: Sequence[Marginal], amount: str, frame: pd.DataFrame) -
         (column,), seen = table.columns, table.tally(table.cells_of(frame), np.ones(len(frame)))
         for band in np.flatnonzero((seen == 0) & (table.shares > 0)):
             event = {amount: Condition.of(column, np.arange(column.n_states) == band)}
-            group, share = table.describe([band]), float(table.shares[band])
+            group, share = table.describe([int(band)]), float(table.shares[band])
             found.append(Fact(group, group, 0, None, (column,), event, {}, share, share))
     return found
 

@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 from kgml import KgmlError, Model, correct, diagnose, estimate, learn
+from kgml.correction.verdict import AmountMovement, HeldOut, judge
+from kgml.data.grid import Grid
+from kgml.sources.sample import Sample
 
 
 def corrected(table, **knowledge):
@@ -190,3 +193,43 @@ def test_the_questions_are_about_means_and_can_be_answered(settled, tmp_path):
     assert f"What is the mean of cost? In the table: {settled.cost.mean():.1f}." in text
     path.write_text(text.replace("between:\n", "between: [600, 640]\n", 1))
     assert 600 <= estimate(settled, spec=path).table().value[0] <= 640
+
+
+def test_a_band_that_no_row_is_in_is_reached(insurer, new):
+    rows = insurer.claims(1500, 0)
+    table = rows[rows.cost < 900]
+    shares = pd.DataFrame({"cost": ["<900", "900+"], "share": [0.8, 0.2]})
+    result = corrected(table, marginals=shares)
+    assert 1 - result.model.distributions(new).cdf(899.999).mean() == pytest.approx(0.2, abs=0.04)
+    assert result.mean.corrected > 0.8 * table.cost.mean() + 0.2 * 900
+    assert result.weights().weight.to_numpy() == pytest.approx(1)
+
+
+def test_a_specs_table_of_the_amount_is_met(settled, new, tmp_path):
+    path = tmp_path / "spec.yaml"
+    path.write_text(
+        "columns: {cost: {cuts: [900]}}\n"
+        'tables: {cost: {probabilities: {"<900": 0.8, ">=900": 0.2}}}\n'
+        'impossible: [{kind: glass, cost: ">=900"}]\n'
+    )
+    above = 1 - corrected(settled, spec=path).model.distributions(new).cdf(899.999)
+    assert above[new.kind == "glass"].max() < 1e-9 and above.mean() == pytest.approx(0.2, abs=0.04)
+
+
+def test_a_correction_that_ruins_the_mean_is_rejected_whatever_its_log_loss(insurer):
+    rows = insurer.claims(400, 0)
+    grid = Grid.fit("cost", [rows.cost.to_numpy(), np.array([1e7])])
+    labels = grid.column.encode(rows.cost)
+    before = np.tile(np.bincount(labels, minlength=len(grid.means)) / len(rows), (len(rows), 1))
+    after = 0.6 * before + 0.1 * np.eye(len(grid.means))[labels]
+    after[:, grid.column.bin(np.array([1e7]))] += 0.3
+    sample = Sample(rows, np.ones(len(rows)), np.arange(len(rows)), labels)
+    held = HeldOut(sample, {"corrected": after, "uncorrected": before}, "audit", grid=grid)
+    verdict = judge(held, (), AmountMovement(0, 0))
+    assert verdict.scores[0].gain.low > 0 and verdict.word == "hurt"
+
+
+def test_the_mean_of_a_predictor_moves_the_weights_of_classes(settled, tmp_path):
+    table = settled.assign(cost=settled.cost > 500)
+    result = corrected(table, spec=spec(tmp_path, "mean: size, between: [2.2, 2.3]"))
+    assert 2.19 < np.average(table["size"], weights=result.weights().weight) < 2.31

@@ -133,3 +133,23 @@ def test_the_command_writes_quantiles_and_refuses_a_threshold(kgml, tmp_path):
     ):
         with pytest.raises(KgmlError, match=message):
             predict(tmp_path / "m", rows, **options)
+
+
+def test_a_slope_goes_on_beyond_the_table_and_a_flat_end_stays_flat(tmp_path):
+    rows = profits(2000, 0)
+    fitted(rows.assign(profit=rows.profit + 3 * rows.age.clip(upper=5)), "profit", "linear").save(
+        tmp_path / "m"
+    )
+    new = pd.DataFrame({"size": [10, 14, 20, 500, 10], "age": [10, 10, 10, 10, 15]})
+    edge, *others = predict(tmp_path / "m", new).prediction
+    assert np.array(others) - edge == pytest.approx([32, 80, 80, 0], rel=0.08, abs=1.5)
+    parts = Model.load(tmp_path / "m").contributions(new)
+    assert "limits" not in parts and sum(parts.values())[:, 0] == pytest.approx([edge, *others])
+
+
+def test_one_amount_far_beyond_the_others_is_named(caplog):
+    rows = profits(200, 0)
+    fitted(rows, "profit", "linear")
+    assert not caplog.text
+    fitted(rows.assign(profit=rows.profit.mask(rows.index < 2, 99999)), "profit", "linear")
+    assert "--missing profit=99999" in caplog.text

@@ -27,6 +27,7 @@ _HEDGE, _HEDGE_PER_TERM, _LARGEST_HEDGE = 0.001, 0.005, 0.05
 # How far a class's log factor is expected to be from 0: overall, if the diagnosis found selection
 # on the outcome; and in a cell, at the least and for each unit of the largest effect that it found.
 _FREE, _LEAST_SPREAD, _SPREAD_PER_EFFECT = 1.0, 0.1, 0.2
+_LIFT = 0.5  # of its share, which a band without rows gets before the raking
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +133,10 @@ class Tilter:
         return Numeric(target.name, tuple(sorted(cuts)))
 
     def _into_absent_bands(self, probabilities: Floats, real: Sample) -> Adjustments:
-        """Lift an amount's tails to a table's share of the bands that no biased row is in.
+        """Lift an amount's tails towards a table's share of the bands that no biased row is in.
 
-        They are so thin there that raking, whose factors are shrunk, could not.
+        They are so thin there that raking, whose factors are shrunk, could not. It does the rest,
+        since it also lets the rows that such amounts go with become more common.
         """
         target = self.layout.target
         for table in (table for table in self.tables if target.name in table.names):
@@ -144,10 +146,10 @@ class Tilter:
             )
             seen = np.bincount(places[real.labels], minlength=len(wanted))
             absent = np.flatnonzero((seen == 0) & (wanted > 0))
-            if len(absent) and wanted[absent].sum() < 1:
+            if len(absent):
                 inside = places[:, None] == absent
                 groups = 1.0 * np.column_stack([~inside.any(axis=1), inside])
-                goal = np.append(1 - wanted[absent].sum(), wanted[absent])
+                goal = np.append(1 - _LIFT * wanted[absent].sum(), _LIFT * wanted[absent])
                 odds = odds_to_meet(probabilities @ groups, real.design.shares, goal)
                 offset = Offset((Lookup((), groups @ np.log(odds)),), "tables")
                 return Adjustments.of(offset, Action("tables met"))
