@@ -117,14 +117,14 @@ def test_the_table_sums_up_the_csv(kgml, own):
 def test_an_interrupted_run_resumes_to_the_same_figures(kgml, own, trainings, monkeypatch):
     kgml("run", "own.yaml", "--repeats", 1, "--out", "whole")
     trainings.clear()
-    score = fits.evaluate
+    score = fits._scores
 
     def interrupted(*arguments, **rest):
         if len(trainings) == 3:
             raise KeyboardInterrupt
         return score(*arguments, **rest)
 
-    monkeypatch.setattr(fits, "evaluate", interrupted)
+    monkeypatch.setattr(fits, "_scores", interrupted)
     kgml("run", "own.yaml", "--repeats", 1, status=130)
     kgml("run", "own.yaml", "--repeats", 1)
     assert len(trainings) == 3 + 2
