@@ -7,7 +7,7 @@ In the terms of `estimation/population.py`, with y a row's own outcome and m(x) 
 
 The metric at the direct mass is consistent whatever the outcome model, if the weights w are right.
 Its variance is that of `Population.mean` of the metric's derivative, and gives the interval. The
-metric at the modelled mass varies less, so it is the value, within `_TRUSTED` standard errors of
+metric at the modelled mass varies less, so it is the value, within `_WITHIN` standard errors of
 the direct one (limited translation: Efron and Morris, 1972).
 """
 
@@ -29,7 +29,9 @@ from kgml.stats.estimate import domain_means
 from kgml.stats.intervals import least_error, score_limits, skewed_limits, t_quantile
 from kgml.stats.performance import Forecasts, Linearised, Metric
 
-_TRUSTED = 1.5
+# An unbiased direct estimate holds the value as near as it holds a group's in `shrinkage.py`. One
+# that rests on the weights of biased rows is itself less to be trusted.
+_WITHIN = {"measured": 1.0, "assumed": 1.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,10 +208,10 @@ class Joint:
                 line = {s: self._under(metric, each) - value for s, each in self.line.items()}
 
         degrees = np.where(np.isnan(exact), 0, support.degrees_of_freedom)
-        limit = np.where(degrees > 0, np.sqrt(variance), np.inf)
-        limit = (
-            limit * _TRUSTED if self.forecasts.kind != "amounts" else np.where(degrees, 0, limit)
-        )
+        within = _WITHIN["measured" if self.is_measured else "assumed"]
+        if self.forecasts.kind == "amounts":  # a few nodes cannot stand for a long tail
+            within = 0.0
+        limit = np.where(degrees > 0, within * np.sqrt(variance), np.inf)
         return Found(
             limits=like.limits,
             value=np.where(np.isnan(exact), value, value.clip(exact - limit, exact + limit)),
