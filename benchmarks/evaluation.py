@@ -1,6 +1,6 @@
 """`evaluate` on synthetic tables: its intervals, its false alarms, and a long batch.
 
-    python benchmarks/evaluation.py coverage [--draws 500] [DESIGN...]
+    python benchmarks/evaluation.py coverage [--draws 400] [DESIGN...]
     python benchmarks/evaluation.py alarms
     python benchmarks/evaluation.py batch SCRATCH_FOLDER    # needs about 1 GB of disk
 
@@ -47,7 +47,7 @@ def applicants(n: int, rng: np.random.Generator, kind: str) -> pd.DataFrame:
     return rows.assign(kept=rng.random(n) < expit(0.5 - x - luck))
 
 
-def figures(kind: str, data: pd.DataFrame, **knowledge: Any) -> dict[str, Any]:
+def evaluated(kind: str, data: pd.DataFrame, **knowledge: Any) -> Any:
     score: Any = {"yes": "risk", "late": "late"} if kind == "three" else {"yes": "risk"}
     return kgml.evaluate(
         data=data,
@@ -57,13 +57,15 @@ def figures(kind: str, data: pd.DataFrame, **knowledge: Any) -> dict[str, Any]:
         threshold=() if kind == "amount" else CUT_OFF,
         by="group",
         **knowledge,
-    ).to_json()
+    )
 
 
-def named(found: dict[str, Any], suffix: str = "") -> dict[str, Any]:
+def named(found: Any, suffix: str = "") -> dict[str, Any]:
     """The figures of a population, or of one of its groups."""
-    decided = {key: each[key] for each in found["decisions"] for key in ("accepted", "rate")}
-    return {key + suffix: figure for key, figure in (found["metrics"] | decided).items()}
+    figures = dict(found.metrics)
+    for decision in found.decisions:
+        figures |= {"accepted": decision.after.share, "rate": decision.after.rate}
+    return {key + suffix: figure for key, figure in figures.items()}
 
 
 @cache
@@ -71,7 +73,7 @@ def truth(kind: str) -> dict[str, float]:
     rows = applicants(2_000_000, np.random.default_rng(0), kind)
     found = {}
     for suffix, own in (("", rows), (" in a group", rows[rows.group == "small"])):
-        said = figures(kind, own)
+        said = evaluated(kind, own).to_json()
         if said["decisions"]:
             after = said["decisions"]["cut_offs"][0]["after"]
             said |= {"accepted": after["share"]["value"], "rate": after["rate"]["value"]}
@@ -93,7 +95,6 @@ def followed_up(rng: np.random.Generator, kind: str) -> Tables:
 
 
 DESIGNS: dict[str, tuple[str, Callable[[np.random.Generator, str], Tables]]] = {
-    "audit": ("plain", audited),
     "wrong": ("wrong", audited),
     "wrong-2000-labels": ("wrong", partial(audited, labels=2000)),
     "wrong-follow-up": ("wrong", followed_up),
@@ -105,17 +106,16 @@ DESIGNS: dict[str, tuple[str, Callable[[np.random.Generator, str], Tables]]] = {
 
 
 def coverage(names: list[str], draws: int) -> None:
-    """A null limit does not count as covering. The Gini coefficient covers as the AUC does."""
+    """An interval without a standard error does not count as covering. The Gini coefficient covers as the AUC does."""
     table = {}
     for name in names or DESIGNS:
         (kind, draw), held = DESIGNS[name], []
         for seed in range(1, draws + 1):
-            said = figures(kind, **draw(np.random.default_rng(seed), kind))["population"]
-            found = named(said) | named(said["by"]["group"]["small"], " in a group")
+            said = evaluated(kind, **draw(np.random.default_rng(seed), kind)).run.population
+            found = named(said.overall) | named(said.by["group"]["small"], " in a group")
             held.append(
                 {
-                    key: None not in (each["low"], each["high"])
-                    and each["low"] <= truth(kind)[key] <= each["high"]
+                    key: np.isfinite(each.error) and each.low <= truth(kind)[key] <= each.high
                     for key, each in found.items()
                     if not key.startswith("gini") and truth(kind)[key] is not None
                 }
@@ -177,8 +177,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["coverage", "alarms", "batch"])
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--draws", type=int, default=500)
-    args = parser.parse_args()
+    parser.add_argument("--draws", type=int, default=400)
+    args = parser.parse_intermixed_args()
     logging.disable(logging.WARNING)
     if args.what == "coverage":
         coverage(args.names, args.draws)

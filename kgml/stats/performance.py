@@ -176,7 +176,9 @@ def auc(forecasts: Forecasts, mass: Floats) -> Linearised:
         others_below, own_above = others.cumsum() - others / 2, 1 - own.cumsum() + own / 2
         return float(own @ others_below), others_below, own_above
 
-    return _each_against_the_rest(forecasts, mass, placements)
+    # Placements are uniform for a useless score, with a third of the variance of a coin.
+    found = _each_against_the_rest(forecasts, mass, placements)
+    return replace(found, informed=3 * found.informed * (1 - found.informed))
 
 
 def ks(forecasts: Forecasts, mass: Floats) -> Linearised:
