@@ -35,6 +35,7 @@ from kgml.data.grid import Grid
 from kgml.data.roles import Roles
 from kgml.data.saving import Bundle
 from kgml.data.schema import Schema
+from kgml.data.table import TableLike
 from kgml.errors import KgmlError
 
 logger = logging.getLogger(__name__)
@@ -115,13 +116,14 @@ class AmountLearner:
 
     learner: Learner
     grid: Grid | None = None
+    validation: TableLike | None = None  # the learner's; it has the roles that generated rows lack
 
     def fit(
         self, sources: Mapping[str, Source], roles: Roles, classes: Sequence[object], seed: int
     ) -> AmountClassifier:
         if any(source.offset for source in sources.values()):
             raise KgmlError("An offset is on the logits of classes. For an amount, give a weight.")
-        mix = Mix.open(sources, roles, holds_out=False, seed=seed)
+        mix = Mix.open(sources, roles, validation=self.validation, holds_out=False, seed=seed)
         target = mix.amount
         _warn_of_outlier(target.numbers(mix.sample[target.name]), target.name, mix.first.name)
         regression = self.learner.fit(sources, roles, (), seed)

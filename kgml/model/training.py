@@ -87,7 +87,7 @@ def train(
         as_roles(target), sources, None if brought is None else brought.schema, classes
     )
     if roles.is_amount:
-        learner = AmountLearner(learner)
+        learner = AmountLearner(learner, validation=validation)
     model = Model(learner.fit(sources, roles, classes, seed))
     return model.profiled([_population(model, sources.values())])
 

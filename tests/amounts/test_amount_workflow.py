@@ -33,6 +33,14 @@ def test_a_study_of_an_amount_runs_from_init_to_export(kgml, insurer, new):
     )
 
 
+def test_generated_rows_alone_train_in_a_study_with_weights(kgml, insurer):
+    insurer.claims(600, 0).assign(w=2.0).to_csv("all.csv", index=False)
+    kgml("init", "all.csv", "--target", "cost", "--weight", "w")
+    kgml("generate")
+    kgml("train", "--mix", "generated", *QUICKLY, "--out", "m")
+    assert Model.load("m").is_amount
+
+
 def test_generated_amounts_keep_the_spike_the_tail_and_the_mean():
     rng = np.random.default_rng(0)
     size = rng.normal(size=20_000).round(1)
