@@ -170,7 +170,7 @@ class Mix:
         """The target, where it is one. It is the same whichever rows are held out."""
         target = self.roles.target
         for each in filter(None, [*self.sources.values(), self.validation]):
-            for rows in each.chunks():
+            for rows in each.own_chunks():
                 refuse_infinity(rows[target], each.table.name)
         samples = (each.table.sample(each.sample_rows, seed=0) for each in self.sources.values())
         column = fit_amount(target, pd.concat(rows[target] for rows in samples))

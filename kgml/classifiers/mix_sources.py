@@ -82,24 +82,20 @@ class OpenSource:
         known = rows[self.roles.target].notna()
         return rows if known.all() else rows[known]
 
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        return map(self.labelled, self.table.chunks())
+    def own_chunks(self) -> Iterator[pd.DataFrame]:
+        return map(self.labelled, self.table.own_chunks())
 
     def labels(self) -> list[object]:
-        """Every distinct label, however rare."""
-        seen: dict[object, None] = {}
-        for rows in self.chunks():
-            seen |= dict.fromkeys(rows[self.roles.target].unique().tolist())
-            if len(seen) > MAX_CLASSES:
-                break  # too many for classes, which the schema will say
-        return list(seen)
+        """Every distinct label, however rare. The schema will say if they are too many."""
+        return self.table.distinct(self.roles.target, MAX_CLASSES)
 
     def validates(self, rows: pd.DataFrame) -> Bools:
         """Decided by a row's position or group, so that each pass over the table agrees."""
         return _lots(rows, self.roles, self.seed) < self.held_out
 
     def validation_rows(self) -> pd.DataFrame:
-        return pd.concat(chunk[self.validates(chunk)] for chunk in self.chunks())
+        own = [chunk[self.validates(chunk)] for chunk in self.own_chunks()]
+        return pd.concat(self.table.readers.joined(own))
 
     def weights(self, rows: pd.DataFrame) -> Floats:
         column = self.roles.weight if self.roles.weight in rows.columns else None

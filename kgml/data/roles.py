@@ -115,14 +115,10 @@ def with_kind_of_target(table: Table, roles: Roles) -> Roles:
         return as_amount
     if target in map(table.find, roles.categorical):
         return roles
-    distinct: set[object] = set()
-    for chunk in table.chunks():
-        if chunk[target].dtype.kind not in "iuf" and target not in table.mostly_numbers():
-            break
-        distinct.update(chunk[target].dropna().unique()[: _MOST_CODES + 1].tolist())
-        if len(distinct) > _MOST_CODES:
-            return as_amount
-    return roles
+    kind = next(table.chunks())[target].dtype.kind
+    if kind not in "iuf" and target not in table.mostly_numbers():
+        return roles
+    return as_amount if len(table.distinct(target, _MOST_CODES)) > _MOST_CODES else roles
 
 
 def open_for_model(source: TableLike, roles: Roles) -> tuple[Table, Roles]:

@@ -25,6 +25,7 @@ from kgml.data.formats.readers import column_names, open_file
 from kgml.data.formats.source import Source
 from kgml.data.formats.streams import existing
 from kgml.data.options import CommandOptions, Reading, ReadOptions, without_column
+from kgml.data.readers import Readers
 from kgml.data.saving import shown_name
 from kgml.data.schema import fit_categorical
 from kgml.data.spellings import find_name, numbered, spelling
@@ -47,6 +48,7 @@ class Table:
         self._source, self._options, self._reading = source, options, reading
         self._recodings: dict[int, pd.Series] = {}
         self._constants: tuple[str, ...] = ()
+        self.readers = Readers()
         self.name = shown_name(source.name)
 
     def __repr__(self) -> str:
@@ -163,7 +165,20 @@ class Table:
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """The rows in order, a bounded number at a time. The index is the row's position."""
-        for chunk in self._numbered(self._reading):
+        return self._chunks(range(self.n_rows))
+
+    def own_chunks(self) -> Iterator[pd.DataFrame]:
+        """Those of this one of its `readers`. Of Parquet, it reads only their row groups."""
+        return self._chunks(self.readers.own_rows(self.n_rows))
+
+    def read_by(self, readers: Readers) -> "Table":
+        """`sample` and `distinct` then read only their own rows, and gather the others' results."""
+        table = self._read_as(self._reading)
+        table.readers = readers
+        return table
+
+    def _chunks(self, rows: range) -> Iterator[pd.DataFrame]:
+        for chunk in self._numbered(self._reading, rows):
             for name, missing in zip(self._own_columns, self._reading.missing, strict=True):
                 if missing.codes:
                     chunk[name] = missing.mask(chunk[name])
@@ -176,16 +191,20 @@ class Table:
     def copies(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Some columns as they went in, chunk for chunk: NA, 1.50 and a missing code all stay."""
         reading = replace(self._reading, copied=frozenset(map(self.columns.index, names)))
-        for chunk in self._numbered(reading) if names else ():
+        for chunk in self._numbered(reading, range(self.n_rows)) if names else ():
             yield chunk[list(names)]
 
-    def _numbered(self, reading: Reading) -> Iterator[pd.DataFrame]:
-        start, _ = 0, self.n_rows  # which refuses a table that cannot be used
-        for chunk in self._source.chunks(reading):
+    def _numbered(self, reading: Reading, rows: range) -> Iterator[pd.DataFrame]:
+        source = self._source.around(rows)
+        start = source.first_row
+        for chunk in source.chunks(reading):
             chunk.columns = pd.Index(self._own_columns)
             chunk.index = pd.RangeIndex(start, start + len(chunk))
             start += len(chunk)
-            yield chunk
+            if rows.start <= chunk.index.start and start <= rows.stop:
+                yield chunk
+            elif start > rows.start and chunk.index.start < rows.stop:
+                yield chunk.loc[rows.start : rows.stop - 1].copy()
 
     def every_row(self) -> "Table":
         """With the rows that have nothing in any cell, for output that lines up with the file."""
@@ -230,6 +249,7 @@ class Table:
     def _read_as(self, reading: Reading) -> "Table":
         table = Table(self._source, self._options, reading)
         table._recodings, table._constants = self._recodings, self._constants
+        table.readers = self.readers
         return table
 
     def frame(self) -> pd.DataFrame:
@@ -237,15 +257,27 @@ class Table:
 
     def sample(self, n: int, seed: int) -> pd.DataFrame:
         """`n` rows drawn evenly from the whole table, in its order and indexed by position."""
-        if n >= self.n_rows:
-            return self.frame()
-        chosen = np.sort(np.random.default_rng(seed).choice(self.n_rows, n, replace=False))
+        chosen = None
+        if n < self.n_rows:
+            chosen = np.sort(np.random.default_rng(seed).choice(self.n_rows, n, replace=False))
 
         def drawn(chunk: pd.DataFrame) -> pd.DataFrame:
+            if chosen is None:
+                return chunk
             low, high = np.searchsorted(chosen, [chunk.index[0], chunk.index[-1] + 1])
             return chunk.take(chosen[low:high] - chunk.index[0])
 
-        return pd.concat(map(drawn, self.chunks()))
+        parts: list[pd.DataFrame] = self.readers.joined([*map(drawn, self.own_chunks())])
+        return pd.concat(parts, ignore_index=chosen is None)
+
+    def distinct(self, name: str, most: int) -> list[object]:
+        """A column's values in their order of appearance. It stops once it has over `most`."""
+        seen: dict[object, None] = {}
+        for chunk in self.own_chunks():
+            seen |= dict.fromkeys(chunk[name].dropna().unique()[: most + 1].tolist())
+            if len(seen) > most:
+                break
+        return list(dict.fromkeys(self.readers.joined(list(seen))))
 
     def row_labels(self, positions: pd.Index) -> pd.Index:
         """What a DataFrame's own index calls the rows at these `positions`."""

@@ -57,6 +57,7 @@ def train(
     """
     from kgml.classifiers.wbdf.ensemble import Ensemble
     from kgml.classifiers.wbdf.training.fitting import WbdfLearner
+    from kgml.classifiers.wbdf.world import joined_world
 
     if start is not None and start.steps:
         raise KgmlError("A corrected model cannot be trained further. Run `kgml correct` again.")
@@ -73,7 +74,8 @@ def train(
             table = start.open(table)
         elif network is not None:
             table = table.aligned(network.schema.names)
-        return replace(source, table=table)
+        with joined_world(device) as world:
+            return replace(source, table=world.shared(table))
 
     earlier = None if start is None else start.learnt
     earlier = earlier.nets[0] if isinstance(earlier, Ensemble) else earlier

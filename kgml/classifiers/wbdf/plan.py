@@ -112,14 +112,14 @@ def plan_design(settings: Settings, shape: Shape, n_rows: int) -> Design:
     return Design(parts, _given(settings.broad, broad), attention, sizes, attention != "gate")
 
 
-def plan_schedule(settings: Settings, shape: Shape, n_rows: int) -> Schedule:
-    """`n_rows` is the length of an epoch."""
+def plan_schedule(settings: Settings, shape: Shape, n_rows: int, processes: int = 1) -> Schedule:
+    """`n_rows` is the length of an epoch, which the `processes` divide among them."""
     large = n_rows >= _MANY_ROWS
     usual = int(
         min(max((3 if large else 2) * math.sqrt(n_rows), 32), rows_at_once(shape.n_columns))
     )
     batch_size = _given(settings.batch_size, usual)
-    steps_per_epoch = math.ceil(n_rows / batch_size)
+    steps_per_epoch = math.ceil(n_rows / batch_size / processes)
     return Schedule(
         batch_size=batch_size,
         steps_per_epoch=steps_per_epoch,

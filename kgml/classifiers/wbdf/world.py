@@ -4,19 +4,26 @@ import atexit
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, distributed
 
+from kgml.classifiers.wbdf.layers.batch import Batch
+from kgml.data.readers import Readers
+from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
 
 logger = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda")
+_WORTH_SHARING = 10_000  # rows
 
 
 def choose_device(name: str) -> torch.device:
@@ -81,44 +88,68 @@ class World:
         return self.all_agree(int.from_bytes(hashlib.sha256(content).digest()[:7]))
 
     def own(self, n_rows: int) -> slice:
-        """This process's rows of a batch."""
+        """This process's share of some rows that all of them have."""
         return slice(self.rank, n_rows, self.size)
+
+    def shared(self, table: Table) -> Table:
+        """With its reading divided among the processes, unless that is too little to matter.
+
+        No process then sees the others' rows, so their copies are compared first: by their bytes,
+        and by their first rows as they were read, since one file can be read in several ways.
+        """
+        if self.size == 1 or table.readers.size > 1:
+            return table
+        first = pd.util.hash_pandas_object(next(table.chunks())).to_numpy().tobytes()
+        if not self.all_have(repr((table.checksum, table.columns)).encode() + first):
+            raise KgmlError(
+                f"The {self.size} processes read different rows from {table.name}. Each needs the "
+                "whole table, and takes its own share of it: give them all one file, or exact "
+                "copies of it."
+            )
+        if table.n_rows < _WORTH_SHARING:
+            return table
+        return table.read_by(Readers(self.rank, self.size, self.gathered))
 
     def add_up(self, tensor: Tensor) -> Tensor:
         if self.size > 1:
-            distributed.all_reduce(tensor)
+            with _among_processes():
+                distributed.all_reduce(tensor)
         return tensor
 
-    def add_gradients(self, parameters: Iterable[Tensor]) -> None:
-        """Leave every process with the gradient of the whole batch."""
-        if self.size == 1:
-            return
-        dense = []
-        for parameter in parameters:
-            if parameter.grad is not None and parameter.grad.is_sparse:
-                parameter.grad = self._gathered(parameter.grad)
-            elif parameter.grad is not None:
-                dense.append(parameter.grad)
-        flat = self.add_up(torch.cat([gradient.flatten() for gradient in dense]))
-        for gradient, total in zip(dense, flat.split([g.numel() for g in dense]), strict=True):
-            gradient.copy_(total.view_as(gradient))
+    def gathered(self, own: Any) -> list[Any]:
+        """Every process's, in order of rank."""
+        everyone = [own] * self.size
+        if self.size > 1:
+            with _among_processes():
+                distributed.all_gather_object(everyone, own)
+        return everyone
 
-    def _gathered(self, gradient: Tensor) -> Tensor:
-        """Keep each row's entries apart, since the sparse optimizer squares them one by one."""
-        rows, values = gradient._indices()[0], gradient._values()
-        lengths = torch.zeros(self.size, dtype=torch.int64, device=self.device)
-        lengths[self.rank] = len(rows)
-        counts = self.add_up(lengths).tolist()
+    def dealt(self, rows: Batch, rng: np.random.Generator) -> Batch:
+        """Each process deals its rows out evenly at random, and gets this hand from them all."""
+        rows = rows[torch.from_numpy(rng.permutation(len(rows)))]
+        places = (np.arange(len(rows)) + rng.integers(self.size)) % self.size
+        sent = np.bincount(places, minlength=self.size).tolist()
+        received = [counts[self.rank] for counts in self.gathered(sent)]
 
-        def from_all(own: Tensor) -> Tensor:
-            padded = torch.cat([own, own.new_zeros(max(counts) - len(own), *own.shape[1:])])
-            pieces = [torch.empty_like(padded) for _ in counts]
-            distributed.all_gather(pieces, padded)
-            return torch.cat([piece[:n] for piece, n in zip(pieces, counts, strict=True)])
+        def exchanged(tensor: Tensor) -> Tensor:
+            hand = tensor.new_empty(sum(received), *tensor.shape[1:])
+            if all(tensor.shape[1:]):
+                with _among_processes():
+                    distributed.all_to_all_single(hand, tensor, received, sent)
+            return hand
 
-        return torch.sparse_coo_tensor(
-            from_all(rows)[None], from_all(values), gradient.shape, check_invariants=False
-        )
+        return rows.map(exchanged)
+
+
+@contextmanager
+def _among_processes() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise KgmlError(
+            "Another process of this run has stopped, or cannot be reached; its own output says "
+            "why. Nothing was replaced. Start them all again to resume from the last checkpoint."
+        ) from error
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """A Parquet file, a folder of parts with or without partitions, or a Delta table."""
 
+import copy
 import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 import pandas as pd
@@ -31,6 +33,12 @@ class Parts(NamedTuple):
     schema: pa.Schema | None = None  # of the whole table, where a log declares it
 
 
+class RowGroup(NamedTuple):
+    part: Path
+    place: int  # in its part
+    rows: range  # in the table
+
+
 class ParquetSource(TypedSource):
     def __init__(self, path: Path) -> None:
         found = _find_parts(path)
@@ -38,9 +46,15 @@ class ParquetSource(TypedSource):
         if not parts:
             raise KgmlError(f"{path} is a folder with no .parquet files in use. Name a file in it.")
         schemas, self.gaps = [], set(found.key_schema.names)
+        self._row_groups: list[RowGroup] = []
         for part in parts:
             with _opened(part) as file:
-                self.count += file.metadata.num_rows
+                for place in range(file.metadata.num_row_groups):
+                    start, self.count = (
+                        self.count,
+                        self.count + file.metadata.row_group(place).num_rows,
+                    )
+                    self._row_groups.append(RowGroup(part, place, range(start, self.count)))
                 self.gaps |= _columns_with_gaps(file.metadata)
                 schemas.append(file.schema_arrow)
         if found.schema is None:
@@ -72,11 +86,25 @@ class ParquetSource(TypedSource):
         agree = all(tuple(x for x in whole if x in order) == order for order in orders)
         return whole if agree else ()
 
+    def around(self, rows: range) -> Self:
+        if len(rows) == self.count:
+            return self
+        _ = self._decimals  # their types follow the whole table
+        found = copy.copy(self)
+        found._row_groups = [
+            group
+            for group in self._row_groups
+            if group.rows.start < rows.stop and rows.start < group.rows.stop
+        ]
+        found.first_row = found._row_groups[0].rows.start if found._row_groups else rows.start
+        return found
+
     def _tables(self, names: list[str] | None = None) -> Iterator[pa.Table]:
         schema = pa.schema(map(self.schema.field, names)) if names else self.schema
-        for part, keys in self._keys_of.items():
+        for part, groups in groupby(self._row_groups, key=lambda group: group.part):
+            keys, places = self._keys_of[part], [group.place for group in groups]
             with _opened(part) as file:
-                for rows in map(pa.table, file.iter_batches(self.chunk_rows, columns=names)):
+                for rows in map(pa.table, file.iter_batches(self.chunk_rows, places, names)):
                     for name in set(schema.names) - set(rows.column_names):
                         rows = rows.append_column(name, pa.repeat(keys.get(name), len(rows)))
                     yield rows.select(schema.names).cast(schema)

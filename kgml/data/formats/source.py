@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +28,7 @@ _NULLABLE[pa.bool_()] = pd.BooleanDtype()
 
 class Source(ABC):
     count = 0  # of rows, where the format tells it without a reading
+    first_row = 0  # the place of its first row in the table: see `around`
     declared_weight: int | None = None  # the position of the column that weighs the rows
 
     def __init__(self, name: str, names: list[str] | None, width: int, parts: list[Path]) -> None:
@@ -57,6 +59,10 @@ class Source(ABC):
 
     def n_rows(self, reading: Reading) -> int:
         return self.count
+
+    def around(self, rows: range) -> Self:
+        """A source of at least these rows, which is smaller where the format can skip the rest."""
+        return self
 
     @abstractmethod
     def chunks(self, reading: Reading) -> Iterator[pd.DataFrame]: ...

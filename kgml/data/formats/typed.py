@@ -64,7 +64,8 @@ class TypedSource(Source):
                     log.info("Durations in column %r are read as days.", reading.names[i])
                     frame.isetitem(i, in_days(values).array)
                 elif i in reading.numbers and values.dtype.kind not in "biuf":
-                    survey, cells = _survey(values, reading.missing[i], number * self.chunk_rows)
+                    row = self.first_row + number * self.chunk_rows
+                    survey, cells = _survey(values, reading.missing[i], row)
                     survey.require_numbers(self.name, reading.names[i])
                     numbers = survey.read(cells, survey.decimal or ".")
                     frame.isetitem(i, numbers.cast(pa.float64(), safe=False).to_numpy(False))

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.settings import Settings
-from kgml.classifiers.wbdf.training import loop as training
+from kgml.classifiers.wbdf.training.parts import PartTrainer
 from kgml.data.schema import fit_schema
 from kgml.model.model import Model
 from kgml.model.training import train
@@ -62,15 +62,15 @@ def trained_entries(model, codes):
 
 
 def test_equation_7_keeps_every_table_summing_to_1_throughout(network, make_loans, monkeypatch):
-    step, worst = training.Trainer._step, []
+    step, worst = PartTrainer._step, []
 
-    def checked_step(trainer, batch):
-        step(trainer, batch)
+    def checked_step(trainer, *rest):
+        step(trainer, *rest)
         part = trainer.net.parts["broad"]
         totals = np.bincount(part.groups.flatten(), part.log_tables().detach().exp().flatten())
         worst.append(np.abs(totals - 1).max())
 
-    monkeypatch.setattr(training.Trainer, "_step", checked_step)
+    monkeypatch.setattr(PartTrainer, "_step", checked_step)
     settings = Settings(broad="eq7", epochs=4, patience=0, learning_rate=0.1)
     model = train(make_loans(400), "default", network=network, settings=settings)
     assert len(worst) > 20 and max(worst) < 1e-5

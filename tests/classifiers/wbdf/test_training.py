@@ -1,4 +1,3 @@
-import json
 import logging
 import shutil
 import subprocess
@@ -12,7 +11,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgml.classifiers.mix import Mix
 from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.layers import embeddings
@@ -20,10 +18,12 @@ from kgml.classifiers.wbdf.layers.batch import Batch
 from kgml.classifiers.wbdf.training import checkpoint, shuffling
 from kgml.classifiers.wbdf.training import loop as training
 from kgml.classifiers.wbdf.training.checks import check_same_run
-from kgml.classifiers.wbdf.training.shuffling import ShuffledRows, mixed_batches
+from kgml.classifiers.wbdf.training.parts import PartTrainer
+from kgml.classifiers.wbdf.training.shuffling import MixedBatches, ShuffledRows
 from kgml.classifiers.wbdf.world import World
 from kgml.data import schema as schema_module
 from kgml.data.roles import Roles
+from kgml.data.table import open_table
 from kgml.errors import KgmlError
 from kgml.model.model import Model
 from kgml.model.training import train
@@ -199,9 +199,9 @@ def test_each_pass_shows_each_row_once_from_any_starting_point(
 
 def test_a_sorted_table_on_disk_gives_well_mixed_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(shuffling, "BUCKET_BYTES", 12_000)
-    batches = mixed_batches([(stored(10_000, tmp_path, chunk=1000), 1.0)], 200)
+    batches = MixedBatches([(stored(10_000, tmp_path, chunk=1000), 1.0)], 200).after(0)
     late = [(batch.labels >= 5000).float().mean() for batch in islice(batches, 50)]
-    assert len(list(tmp_path.iterdir())) == 100
+    assert len(list(tmp_path.glob("*-codes"))) == 10
     assert min(late) > 0.38 and max(late) < 0.62
 
 
@@ -213,22 +213,24 @@ def test_a_resumed_run_matches_an_uninterrupted_one(
         settings = Settings(epochs=4, batch_size=40, broad="eq7", dropout=0.2, patience=patience)
         return train(make_loans(500), "default", settings=settings, **more)
 
-    whole, step, taken = run(), training.Trainer._step, []
+    whole, step, taken = run(), PartTrainer._step, []
 
-    def mortal_step(trainer, batch):
-        taken.append(trainer.progress.step)
-        if len(taken) == killed_at + 1:
+    def mortal_step(part, number, *rest):
+        if number == killed_at and None not in taken:
+            taken[:] = [None]
             raise KeyboardInterrupt
-        step(trainer, batch)
+        taken.append(number)
+        step(part, number, *rest)
 
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(training.Trainer, "_step", mortal_step)
+    monkeypatch.setattr(training, "STEPS_IN_A_ROUND", 1)
+    monkeypatch.setattr(PartTrainer, "_step", mortal_step)
     with pytest.raises(KeyboardInterrupt):
         run(checkpoint=tmp_path / "state")
     shutil.copytree(tmp_path / "state", tmp_path / "copy")
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 60)
     resumed = run(checkpoint=tmp_path / "state")
-    assert taken[killed_at + 1] == killed_at and not (tmp_path / "state").exists()
+    assert taken[1] == killed_at and not (tmp_path / "state").exists()
     assert resumed.history == whole.history
     rows = make_loans(100, seed=5)
     np.testing.assert_array_equal(resumed.predict_proba(rows), whole.predict_proba(rows))
@@ -236,43 +238,6 @@ def test_a_resumed_run_matches_an_uninterrupted_one(
     before = len(taken)
     run(checkpoint=tmp_path / "copy", seed=1)
     assert taken[before] == 0  # another run's checkpoint is not used
-
-
-def test_two_torchrun_processes_match_one(kgml, make_loans, tmp_path, monkeypatch):
-    make_loans(2000).to_csv("loans.csv", index=False)
-    words = [
-        "train",
-        "loans.csv",
-        "--target",
-        "default",
-        "--epochs",
-        "3",
-        "--learning-rate",  # small steps, or rounding alone sets the two runs apart
-        "0.002",
-        "--device",  # two processes cannot share a GPU
-        "cpu",
-        "--json",
-    ]
-    alone = kgml(*words, "--out", "one").json
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    loopback = [
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    command = [*launcher, *loopback, "-m", "kgml.cli", *words, "--out", "two"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    together = json.loads(done.stdout)
-    assert (alone["processes"], together["processes"]) == (1, 2)
-    for measure in ("training_loss", "validation_loss"):
-        assert together["best"][measure] == pytest.approx(alone["best"][measure], abs=0.003)
-    rows = make_loans(2000, seed=1, truth=True)
-    assert loss(Model.load("two"), rows) == pytest.approx(loss(Model.load("one"), rows), abs=0.003)
 
 
 def test_cuda_is_refused_where_there_is_none(kgml, make_loans, monkeypatch):
@@ -312,8 +277,9 @@ def test_processes_that_differ_are_refused(make_loans, monkeypatch, rows_seed, s
 
     def check(rows_seed, seed, all_agree):
         monkeypatch.setattr(World, "all_agree", all_agree)
-        mix = Mix.open({"t": Source(make_loans(100, rows_seed))}, Roles("default"), seed=seed)
-        check_same_run(World(torch.device("cpu"), size=2), mix, seed, None, None)
+        world = World(torch.device("cpu"), size=2)
+        check_same_run(world, seed, None, None)
+        world.shared(open_table(make_loans(100, rows_seed), name="t"))
 
     def as_second():
         numbers = iter(sent)

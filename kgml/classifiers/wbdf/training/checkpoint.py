@@ -12,7 +12,7 @@ from kgml.data.saving import Bundle, atomic_folder, check_replaceable, load_bund
 
 logger = logging.getLogger(__name__)
 
-_KIND, _VERSION = "checkpoint", 2
+_KIND, _VERSION = "checkpoint", 3
 SECONDS_BETWEEN = 30.0
 
 
@@ -25,14 +25,22 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def resume(self) -> None:
+        """From the first process's folder, which the others need not see."""
+        world = self._trainer.world
+        saved = world.gathered(None if world.rank else self._saved())[0]
+        if saved is not None:
+            tensors = {name: torch.tensor(array) for name, array in saved.arrays.items()}
+            self._trainer.restore(saved.fields["progress"], tensors)
+            logger.info("Resuming from step %d of %s.", self._trainer.progress.step, self._folder)
+
+    def _saved(self) -> Bundle | None:
         if not (self._folder / f"{_KIND}.json").exists():
-            return
-        fields, arrays = load_bundle(self._folder, _KIND, _VERSION)
-        if fields["run"] != self._run:
+            return None
+        saved = load_bundle(self._folder, _KIND, _VERSION)
+        if (saved.fields["run"], saved.fields["format_version"]) != (self._run, _VERSION):
             logger.warning("%s is from other data or settings; starting afresh.", self._folder)
-            return
-        self._trainer.restore(fields["progress"], {k: torch.tensor(a) for k, a in arrays.items()})
-        logger.info("Resuming from step %d of %s.", self._trainer.progress.step, self._folder)
+            return None
+        return saved
 
     def save_if_due(self) -> None:
         if self._trainer.world.rank or time.monotonic() - self._saved_at < SECONDS_BETWEEN:

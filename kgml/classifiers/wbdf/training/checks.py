@@ -1,12 +1,10 @@
 """Refuse a request to train that could not do what it says, before the work starts."""
 
-import hashlib
 import logging
 from dataclasses import fields
 
 import pandas as pd
 
-from kgml.classifiers.mix import Mix
 from kgml.classifiers.protocol import Classifier
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.classifier import Wbdf
@@ -65,35 +63,18 @@ def checked_start(
 
 
 def check_same_run(
-    world: World, mix: Mix, options: object, network: Network | None, start: Classifier | None
+    world: World, options: object, network: Network | None, start: Classifier | None
 ) -> None:
-    """Refuse processes that differ. Each has its own bins and weights, and only adds gradients.
-
-    The rows are compared as they were read, since one file can be read in several ways.
-    """
-    if world.size == 1:
-        return
-    sources = [*mix.sources.values(), *filter(None, [mix.validation])]
-    shares = [(each.source.share, each.source.generated) for each in sources]
+    """Refuse processes that differ. Each fits its own bins, and they only average their weights."""
     models = [
         network and (network.schema.to_json(), network.parents),
         start and start.record.history,
     ]
-    if not world.all_have(repr((options, mix.roles, shares, models)).encode()):
+    if world.size > 1 and not world.all_have(repr((options, models)).encode()):
         raise KgmlError(
             f"The {world.size} processes were given different tables, options or models. Start "
             "each with the same command, on the same files."
         )
-    for each in sources:
-        digest = hashlib.sha256(repr(each.table.columns).encode())
-        for chunk in each.table.chunks():
-            digest.update(pd.util.hash_pandas_object(chunk).to_numpy().tobytes())
-        if not world.all_have(digest.digest()):
-            raise KgmlError(
-                f"The {world.size} processes read different rows from {each.table.name}. Each "
-                "needs the whole table, and takes its own share of every batch: give them all one "
-                "file, or copies of it."
-            )
 
 
 def check_network(network: Network, schema: Schema, sample: pd.DataFrame) -> None:

@@ -13,7 +13,8 @@ from kgml.classifiers.mix import Mix
 from kgml.classifiers.mix_sources import OpenSource
 from kgml.classifiers.wbdf.inputs import Inputs
 from kgml.classifiers.wbdf.layers.batch import Batch
-from kgml.classifiers.wbdf.training.shuffling import ShuffledRows, mixed_batches
+from kgml.classifiers.wbdf.training.shuffling import MixedBatches, ShuffledRows
+from kgml.classifiers.wbdf.world import World
 from kgml.data.arrays import Array, Floats
 from kgml.data.fingerprints import RowSet, fingerprints
 from kgml.data.roles import row_weights
@@ -26,19 +27,25 @@ logger = logging.getLogger(__name__)
 class EncodedMix:
     """`own_bin` says that the BIN was counted from the mix's sample, and not brought along."""
 
-    def __init__(self, mix: Mix, inputs: Inputs, *, own_bin: bool, folder: Path, seed: int) -> None:
-        self._mix, self._inputs, self._own_bin = mix, inputs, own_bin
+    def __init__(
+        self, mix: Mix, inputs: Inputs, world: World, *, own_bin: bool, folder: Path, seed: int
+    ) -> None:
+        self._mix, self._inputs, self._world, self._own_bin = mix, inputs, world, own_bin
         self._class_weights = np.zeros(len(inputs.schema.classes))
         self._training_rows = RowSet()
         self._validation_hashes: list[Array] = [np.empty(0, dtype=np.uint64)]
-        self.stores: dict[str, ShuffledRows] = {}
+        self.stores: dict[str, ShuffledRows] = {}  # this process's training rows
+        self.lengths: dict[str, int] = {}  # of all the processes' together
         self.n_held_out: dict[str, int] = {}
         held_out = []
         for place, (name, source) in enumerate(mix.sources.items()):
+            own = (seed, place, world.rank) if world.rank else (seed, place)
+            n_rows = len(source.table.readers.own_rows(source.table.n_rows))
             self.stores[name] = ShuffledRows(
-                expected_rows=source.table.n_rows, folder=folder / str(place), seed=(seed, place)
+                expected_rows=n_rows, folder=folder / str(place), seed=own
             )
-            held_out.append(_with_share(self._store(name, source), mix.shares[name]))
+            rows = self._store(name, source, np.random.default_rng([*own, 1]))
+            held_out.append(_with_share(rows, mix.shares[name]))
         self.trained_rows = self._training_rows.plus(np.concatenate(self._validation_hashes))
         if mix.validation is not None:
             rows, hashes = self._encode(None, mix.validation, mix.validation.sample)
@@ -47,7 +54,7 @@ class EncodedMix:
 
     def warn_of_unlabelled(self) -> None:
         for name, source in self._mix.sources.items():
-            unlabelled = source.table.n_rows - len(self.stores[name]) - self.n_held_out[name]
+            unlabelled = source.table.n_rows - self.lengths[name] - self.n_held_out[name]
             if unlabelled:
                 logger.warning(
                     "Skipped %s rows of %s that have no %r. If they are the rest of the "
@@ -75,38 +82,41 @@ class EncodedMix:
     def class_shares(self) -> dict[str, float]:
         return dict(zip(self._inputs.schema.classes, self._class_weights.tolist(), strict=True))
 
-    @property
-    def lengths(self) -> dict[str, int]:
-        return {name: len(store) for name, store in self.stores.items()}
+    def batches(self, size: int) -> MixedBatches:
+        return MixedBatches([(s, self._mix.shares[n]) for n, s in self.stores.items()], size)
 
-    def batches(self, size: int, skip: int) -> Iterator[Batch]:
-        shares = self._mix.shares
-        return mixed_batches(
-            [(s, shares[name]) for name, s in self.stores.items()], size, skip=skip
-        )
+    def _store(self, name: str, source: OpenSource, rng: np.random.Generator) -> Batch:
+        """Store the rows that train, and return those that validate.
 
-    def _store(self, name: str, source: OpenSource) -> Batch:
-        """Store the rows that train, and return those that validate."""
-        store, held_out = self.stores[name], []
+        Where processes divide the table, each encodes its own stretch of it. The file may be
+        sorted by class, so they then deal those rows out among them.
+        """
+        store, table, target = self.stores[name], source.table, self._inputs.schema.target_column
+        held_out, held_hashes, learnt = [], [], RowSet()
         class_weights = np.zeros_like(self._class_weights)
-        with progress(f"Encoding {name}", source.table.n_rows) as advance:
-            for frame in source.chunks():
+        with progress(f"Encoding {name}", table.n_rows / table.readers.size) as advance:
+            for frame in _in_step(source):
                 rows, hashes = self._encode(name, source, frame)
                 validates = source.validates(frame)
                 held_out.append(rows[torch.from_numpy(np.flatnonzero(validates))])
                 training = rows[torch.from_numpy(np.flatnonzero(~validates))]
-                store.add(training)
-                labels = self._inputs.schema.target_column.encode(frame[source.roles.target])
-                class_weights += np.bincount(
-                    labels[~validates], training.weights, len(class_weights)
-                )
+                store.add(training if table.readers.size == 1 else self._world.dealt(training, rng))
+                labels = target.encode(frame[source.roles.target])[~validates]
+                class_weights += np.bincount(labels, training.weights, len(class_weights))
                 if not source.source.generated:
-                    self._training_rows = self._training_rows.plus(hashes[~validates])
-                    self._validation_hashes.append(hashes[validates])
+                    learnt = learnt.plus(hashes[~validates])
+                    held_hashes.append(hashes[validates])
                 advance(len(frame))
-        self.n_held_out[name] = sum(map(len, held_out))
+
+        gather = table.readers.gather
+        for hashes in gather(learnt.hashes):
+            self._training_rows = self._training_rows.plus(hashes)
+        self._validation_hashes += table.readers.joined(held_hashes)
+        class_weights = np.sum(gather(class_weights), axis=0)
         self._class_weights += self._mix.shares[name] * class_weights / class_weights.sum()
-        return Batch.concatenate(held_out)
+        validation = Batch.concatenate(gather(Batch.concatenate(held_out)))
+        self.lengths[name], self.n_held_out[name] = sum(gather(len(store))), len(validation)
+        return validation
 
     def _encode(
         self, name: str | None, source: OpenSource, frame: pd.DataFrame
@@ -148,6 +158,16 @@ class EncodedMix:
         if network.mean_weight != 1 and source.roles.weight in frame:
             then = row_weights(frame, source.roles.weight)
         return network.was_counted(frame) * then
+
+
+def _in_step(source: OpenSource) -> Iterator[pd.DataFrame]:
+    """This process's chunks, and then empty ones until every process is through."""
+    chunks = source.own_chunks()
+    while True:
+        chunk = next(chunks, None)
+        if all(source.table.readers.gather(chunk is None)):
+            return
+        yield source.sample[:0] if chunk is None else chunk
 
 
 def _with_share(rows: Batch, share: float) -> Batch:

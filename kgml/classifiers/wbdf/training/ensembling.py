@@ -13,7 +13,8 @@ from kgml.classifiers.protocol import Classifier, HeldRows, predicted
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.classifier import Wbdf
 from kgml.classifiers.wbdf.ensemble import Ensemble
-from kgml.classifiers.wbdf.training.fitting import WbdfLearner
+from kgml.classifiers.wbdf.training.fitting import WbdfLearner, workers_for
+from kgml.classifiers.wbdf.world import joined_world
 from kgml.data.arrays import Floats
 from kgml.data.roles import Roles
 from kgml.data.target import Amount
@@ -40,7 +41,18 @@ class WbdfEnsembleLearner:
     def fit(
         self, sources: Mapping[str, Source], roles: Roles, classes: Sequence[object], seed: int
     ) -> Classifier:
-        learner = WbdfLearner(self.settings, self.device, warns_of_rows=False)
+        with joined_world(self.device) as world, workers_for(self.settings, sources, world) as own:
+            learner = WbdfLearner(self.settings, self.device, warns_of_rows=False, workers=own)
+            return self._fit(learner, sources, roles, classes, seed)
+
+    def _fit(
+        self,
+        learner: WbdfLearner,
+        sources: Mapping[str, Source],
+        roles: Roles,
+        classes: Sequence[object],
+        seed: int,
+    ) -> Classifier:
         whole = Mix.open(sources, roles, holds_out=False, seed=seed)
         if len(whole.sample) > _MANY_ROWS:
             return learner.fit(sources, roles, classes, seed)

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,16 +34,18 @@ from kgml.classifiers.wbdf.training.checks import (
 )
 from kgml.classifiers.wbdf.training.encoding import EncodedMix
 from kgml.classifiers.wbdf.training.loop import Epoch, Trainer
-from kgml.classifiers.wbdf.world import joined_world
+from kgml.classifiers.wbdf.training.workers import Workers, spare_cores
+from kgml.classifiers.wbdf.world import World, joined_world
 from kgml.data.roles import Roles
 from kgml.data.saving import scratch_folder
 from kgml.data.schema import Schema
-from kgml.data.table import TableLike
-from kgml.errors import KgmlError
+from kgml.data.table import TableLike, open_table
 from kgml.network.network import Network
 from kgml.progress import progress
 
 logger = logging.getLogger(__name__)
+
+_WORTH_A_WORKER = 2000  # rows; fewer are learnt before one has started
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class WbdfLearner:
     on_epoch: Callable[[Epoch], None] | None = None
     checkpoint: str | os.PathLike[str] | None = None
     warns_of_rows: bool = True  # False under `correct`, which accounts for the rows itself
+    workers: Workers | None = None  # that several fits share; otherwise each starts its own
 
     def fit(
         self, sources: Mapping[str, Source], roles: Roles, classes: Sequence[object], seed: int
@@ -64,21 +68,34 @@ class WbdfLearner:
         settings, network, start = self.settings, self.network, self.start
         if start is None:
             check_settings(settings, network)
-        with joined_world(self.device) as world, scratch_folder(Path(gettempdir())) as scratch:
+        with ExitStack() as stack:
+            world = stack.enter_context(joined_world(self.device))
+            scratch = stack.enter_context(scratch_folder(Path(gettempdir())))
+            shares = [(source.share, source.generated) for source in sources.values()]
+            options = settings, list(classes), seed, roles, shares, self.validation is None
+            check_same_run(world, options, network, start)
+            sources = {
+                name: replace(source, table=world.shared(open_table(source.table, name=name)))
+                for name, source in sources.items()
+            }
+            validation = self.validation
+            if validation is not None:
+                validation = world.shared(open_table(validation, name="validation"))
+            workers = self.workers or stack.enter_context(workers_for(settings, sources, world))
             by_rows = settings.weigh == "rows"
-            mix = Mix.open(sources, roles, validation=self.validation, by_rows=by_rows, seed=seed)
-            check_same_run(world, mix, (settings, list(classes), seed), network, start)
+            mix = Mix.open(sources, roles, validation=validation, by_rows=by_rows, seed=seed)
             if start is None:
                 model = _untrained(mix, settings, network, classes, seed)
             else:
                 model = checked_start(start, settings, mix.roles, network)
                 model = replace(model, net=copy.deepcopy(model.net).requires_grad_(True))
             own_bin = network is None and start is None
-            rows = EncodedMix(mix, model.inputs, own_bin=own_bin, folder=scratch, seed=seed)
+            rows = EncodedMix(mix, model.inputs, world, own_bin=own_bin, folder=scratch, seed=seed)
             if self.warns_of_rows:
                 rows.warn_of_unlabelled()
                 rows.warn_if_validation_is_learnt(model.record.rows)
-            schedule = plan_schedule(settings, model.inputs.shape, mix.epoch_rows(rows.lengths))
+            n_rows = mix.epoch_rows(rows.lengths)
+            schedule = plan_schedule(settings, model.inputs.shape, n_rows, world.size)
             about = _about(mix, rows, model.schema, settings, seed) | {"schedule": asdict(schedule)}
             about["label"] = settings.label if start is None else start.record.about["label"]
             seen = model.record.rows.plus(rows.trained_rows.hashes)
@@ -86,17 +103,35 @@ class WbdfLearner:
             for part in settings.freeze:
                 model.net.freeze(part)
             new_trainer = partial(
-                Trainer, schedule=schedule, validation=rows.validation, world=world, seed=seed
+                Trainer,
+                schedule=schedule,
+                batches=rows.batches(schedule.batch_size),
+                validation=rows.validation,
+                world=world,
+                seed=seed,
             )
             gpus = [world.device] if world.device.type == "cuda" else []
             with torch.random.fork_rng(devices=gpus):
                 if start is None:
                     _pretrain_embeddings(model, settings, new_trainer, rows, seed)
-                _run(new_trainer(model.net), model, rows, self.on_epoch, self.checkpoint)
+                _run(new_trainer(model.net), workers, model, rows, self.on_epoch, self.checkpoint)
         model.net.cpu()
         if model.schema.is_amount:
             model.record.held_rows = _held_rows(model, mix)
         return model
+
+
+def workers_for(
+    settings: Settings, sources: Mapping[str, Source], world: World
+) -> AbstractContextManager[Workers]:
+    """One for each part but the first, where the parts train apart and there is enough to do."""
+    n_rows = sum(open_table(source.table).n_rows for source in sources.values())
+    is_gated = ARCHITECTURES[settings.architecture].attends and settings.attention in (None, "gate")
+    if not is_gated or n_rows < _WORTH_A_WORKER or world.size > 1 or world.device.type != "cpu":
+        return Workers.started(0)
+    parts = set(ARCHITECTURES[settings.architecture].parts) - {*settings.without, *settings.freeze}
+    parts -= {"broad"} if settings.broad in (None, "frozen") else set()
+    return Workers.started(min(len(parts) - 1, spare_cores()))
 
 
 def _held_rows(model: Wbdf, mix: Mix) -> HeldRows:
@@ -152,12 +187,13 @@ def _pretrain_embeddings(
         return
     design = replace(model.design, parts=ARCHITECTURES[first].parts)
     earlier = Wbdf.untrained(model.inputs, design, seed)
-    _run(new_trainer(earlier.net), earlier, rows, None, None)
+    _run(new_trainer(earlier.net), Workers(), earlier, rows, None, None)
     model.net.embeddings = earlier.net.embeddings
 
 
 def _run(
     trainer: Trainer,
+    workers: Workers,
     model: Wbdf,
     rows: EncodedMix,
     on_epoch: Callable[[Epoch], None] | None,
@@ -168,13 +204,10 @@ def _run(
     if folder is not None:
         checkpoint = Checkpoint(Path(folder), trainer, _run_identity(model, rows))
         checkpoint.resume()
-        if not trainer.world.all_agree(trainer.progress.step):
-            raise KgmlError(f"Not every process can see {folder}. Share it, or remove it.")
     top_interactions = EpochInteractions()
     steps = schedule.epochs * schedule.steps_per_epoch - trainer.progress.step
     with progress("Training", steps) as advance:
-        for epoch in trainer.steps(partial(rows.batches, schedule.batch_size)):
-            advance(1)
+        for epoch in trainer.rounds(workers, advance):
             if epoch is not None:
                 epoch["interactions"] = top_interactions(replace(model, net=trainer.average).bin)
                 if on_epoch is not None:
@@ -194,7 +227,7 @@ def _run(
 def _run_identity(model: Wbdf, rows: EncodedMix) -> str:
     """A digest of all that shapes a run. The tensors stand for the BIN and the validation rows."""
     digest = hashlib.sha256(json.dumps(model.record.about).encode())
-    first = next(rows.batches(256, 0))
+    first = next(rows.batches(256).after(0))
     for tensors in (first.tensors(), rows.validation.tensors(), model.net.state_dict()):
         for tensor in tensors.values():
             digest.update(tensor.cpu().numpy().tobytes())

@@ -1,13 +1,16 @@
-"""The one training loop (Algorithm 1), for every architecture and any number of processes."""
+"""The one training loop, for every architecture and any number of processes.
+
+`parts.py` takes the steps. Here an epoch is judged, the gate is fitted, and each part is paced.
+"""
 
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,19 +18,27 @@ from kgml.classifiers.wbdf.layers.attention import Gate
 from kgml.classifiers.wbdf.layers.batch import Batch
 from kgml.classifiers.wbdf.layers.net import Net
 from kgml.classifiers.wbdf.plan import Schedule
-from kgml.classifiers.wbdf.scoring import part_logits, weighted_loss, with_offsets
+from kgml.classifiers.wbdf.scoring import weighted_loss, with_offsets
+from kgml.classifiers.wbdf.training import averaging
 from kgml.classifiers.wbdf.training.calibration import calibrate_parts, fit_gate, fit_sharpness
 from kgml.classifiers.wbdf.training.optimizers import Optimizer
 from kgml.classifiers.wbdf.training.pace import Pace
+from kgml.classifiers.wbdf.training.parts import (
+    WHOLE,
+    Course,
+    PartTrainer,
+    Stretch,
+    keep_memory_mapped,
+)
+from kgml.classifiers.wbdf.training.shuffling import MixedBatches
+from kgml.classifiers.wbdf.training.workers import Team, Workers
 from kgml.classifiers.wbdf.world import World
 from kgml.errors import KgmlError
 
 Epoch: TypeAlias = dict[str, Any]
 
-_WARM_UP_STEPS = 20
-_AVERAGE_EVERY = 4  # steps
+STEPS_IN_A_ROUND = 500  # after which all the parts are level, and a checkpoint can be saved
 _PROBE_ROWS = 1000
-_WHOLE = ""
 
 
 @dataclass
@@ -48,26 +59,37 @@ class Trainer:
     """
 
     def __init__(
-        self, net: Net, *, schedule: Schedule, validation: Batch, world: World, seed: int
+        self,
+        net: Net,
+        *,
+        schedule: Schedule,
+        batches: MixedBatches,
+        validation: Batch,
+        world: World,
+        seed: int,
     ) -> None:
-        self.net, self.schedule, self.world, self.seed = net.to(world.device), schedule, world, seed
+        self.net, self.schedule, self.world = net.to(world.device), schedule, world
         self.validation = validation.to(world.device)
+        n_probed = min(math.ceil(_PROBE_ROWS / schedule.batch_size), schedule.steps_per_epoch)
+        self._probe = Batch.concatenate(list(islice(batches.after(0), n_probed))).to(world.device)
         self._apart = isinstance(net.attention, Gate) and net.embeddings is None
-        paths = {name: f"parts.{name}" for name in net.parts} if self._apart else {_WHOLE: ""}
-        self.optimizers = {
+        paths = {name: f"parts.{name}" for name in net.parts} if self._apart else {WHOLE: ""}
+        optimizers = {
             name: Optimizer(net, path, schedule=schedule, half=world.half)
             for name, path in paths.items()
         }
         # Averaging a sparse table would touch all of its rows, so the two nets share it.
-        shared: dict[int, object] = {id(t): t for o in self.optimizers.values() for t in o.sparse}
+        shared: dict[int, object] = {id(t): t for o in optimizers.values() for t in o.sparse}
         shared |= {id(fitted): fitted for fitted in net.attention.buffers()}
         self.average = copy.deepcopy(net, shared)
-        self._twins: dict[Tensor, Tensor] = dict(
-            zip(net.parameters(), self.average.parameters(), strict=True)
-        )
+        checked = self.validation[world.own(len(validation))], self._probe
+        course = Course(schedule, batches, checked, (seed, world.rank), world.device, world.half)
+        self.parts = {
+            name: PartTrainer(name, net, self.average, optimizer, course)
+            for name, optimizer in optimizers.items()
+        }
         self.best: dict[str, Tensor] = {}
         self._best_parts = {n: _weights(part) for n, part in net.parts.items() if self._apart}
-        self._settled: dict[Tensor, dict[str, Tensor]] = {}  # by the rows' codes
         loss_of_shares = _loss_without_columns(validation)
         self.progress = Progress({name: Pace(schedule.patience, loss_of_shares) for name in paths})
 
@@ -76,79 +98,48 @@ class Trainer:
         epochs = len(self.progress.history)
         return epochs >= self.schedule.epochs or (epochs > 0 and not self._training())
 
-    def _training(self) -> dict[str, Optimizer]:
-        return {
-            name: optimizer
-            for name, optimizer in self.optimizers.items()
-            if (optimizer.dense or optimizer.sparse) and not self.progress.paces[name].stopped
-        }
+    def _training(self) -> dict[str, PartTrainer]:
+        paces = self.progress.paces
+        return {n: part for n, part in self.parts.items() if part.trains and not paces[n].stopped}
 
-    def steps(self, batches: Callable[[int], Iterator[Batch]]) -> Iterator[Epoch | None]:
-        """Train, yielding after each step: the epoch's record if it ended one, else None.
+    def rounds(self, workers: Workers, advance: Callable[[float], None]) -> Iterator[Epoch | None]:
+        """Train, yielding after each round of steps: the epoch's record if it ended one, else None.
 
-        `batches(n)` starts after n batches, whose weights sum to 1 on average.
+        `advance` is told of the steps as they are taken.
         """
-        # Once glibc has seen a large block freed, it reuses memory below that size instead of
-        # mapping fresh pages for every step's tensors, which costs a third of the step.
-        torch.empty(30 * 2**20, dtype=torch.uint8)
-        n_probed = min(
-            math.ceil(_PROBE_ROWS / self.schedule.batch_size), self.schedule.steps_per_epoch
-        )
-        probe = Batch.concatenate(list(islice(batches(0), n_probed))).to(self.world.device)
-        stream = batches(self.progress.step)
-        while not self.finished:
-            self._step(next(stream))
-            yield self._end_epoch(probe) if self._ends_epoch() else None
+        keep_memory_mapped()
+        with _one_thread() if self._apart else nullcontext(), workers.sharing(self.parts) as team:
+            for name in self.parts.keys() - self._training().keys():
+                self.parts[name].score()
+            together = None
+            if self.world.size > 1:
+                together = averaging.Averaging([*self.parts.values()], self.world)
+            while not self.finished:
+                ends_epoch = self._round(team, together, advance)
+                yield self._end_epoch() if ends_epoch else None
         self.average.load_state_dict(self.best)
 
-    def _step(self, batch: Batch) -> None:
-        progress, world, training = self.progress, self.world, self._training()
-        if not self.net.training:
-            self.net.train()
-        self._seed_dropout()
-        own = batch[world.own(len(batch))].to(world.device)
-        if training:
-            parts = self.net.part_logits(
-                own, only=training if self._apart else None, half=world.half
-            )
-            gated = isinstance(self.net.attention, Gate)
-            # Departure from the paper: on a joint loss, a part that memorises starves the rest.
-            logits = parts.transpose(0, 1) if gated else self.net.join(parts).logits
-            (weighted_loss(logits, own) * len(batch)).backward()
-            world.add_gradients(self.net.parameters())
-        for name, optimizer in training.items():
-            optimizer.step(self._rate() * progress.paces[name].rate)
-        progress.step += 1
-        if progress.step % _AVERAGE_EVERY == 0 or self._ends_epoch():
-            self._update_average()
+    def _round(
+        self, team: Team, together: averaging.Averaging | None, advance: Callable[[float], None]
+    ) -> bool:
+        """Returns whether it ended an epoch. Then the parts have scored the checked rows."""
+        progress, training, length = self.progress, self._training(), self.schedule.steps_per_epoch
+        most = STEPS_IN_A_ROUND if together is None else averaging.STEPS_BETWEEN
+        left = length - progress.step % length
+        start, progress.step = progress.step, progress.step + min(left, most)
+        ends_epoch = left <= most
+        scored = ends_epoch and together is None
+        team.run(
+            [Stretch(n, start, progress.step, progress.paces[n].rate, scored) for n in training],
+            advance,
+        )
+        if together is not None and training:
+            together([*training.values()])
+            for part in training.values() if ends_epoch else ():
+                part.score()
+        return ends_epoch
 
-    def _ends_epoch(self) -> bool:
-        return self.progress.step % self.schedule.steps_per_epoch == 0
-
-    @torch.no_grad()
-    def _update_average(self) -> None:
-        """It spans about the last eighth of the steps so far, however long the run turns out."""
-        span = 8 * _AVERAGE_EVERY
-        for optimizer in self._training().values():
-            for weights in optimizer.dense:
-                self._twins[weights].lerp_(weights, span / (span + self.progress.step))
-
-    def _seed_dropout(self) -> None:
-        """Seed from the step alone, so that a resumed run draws the same masks."""
-        device = self.world.device
-        generator = torch.default_generator
-        if device.type == "cuda":
-            generator = torch.cuda.default_generators[device.index]
-        words = [self.seed, self.progress.step, self.world.rank]
-        generator.manual_seed(int(np.random.SeedSequence(words).generate_state(1)[0]))
-
-    def _rate(self) -> float:
-        """Rise briefly, hold, and fall to nothing over the second half of the allowed epochs."""
-        left = 1 - self.progress.step / (self.schedule.epochs * self.schedule.steps_per_epoch)
-        return min((self.progress.step + 1) / _WARM_UP_STEPS, 1.0, 2 * left)
-
-    def _end_epoch(self, probe: Batch) -> Epoch:
-        """`probe` holds the training rows on which the training loss is measured."""
+    def _end_epoch(self) -> Epoch:
         progress, net = self.progress, self.average
         record: Epoch = {"epoch": len(progress.history) + 1}
         sharpness, improved = 1.0, True
@@ -157,7 +148,8 @@ class Trainer:
             if progress.best_epoch and self.schedule.patience:
                 best = progress.history[progress.best_epoch - 1]
                 improved = record["validation_loss"] < best["validation_loss"]
-        record["training_loss"] = self._loss(net.join(self._part_logits(probe)).logits, probe)
+        probed = torch.cat([part.logits[1] for part in self.parts.values()], dim=1)
+        record["training_loss"] = self._loss(net.join(probed).logits, self._probe)
         if not math.isfinite(record["training_loss"]):
             raise KgmlError("Training diverged. Lower the learning rate.")
         if improved:
@@ -169,14 +161,14 @@ class Trainer:
     def _validate(self, record: Epoch) -> float:
         """Set the paces, fit the gate and fill in the record. Returns the logits' sharpness."""
         net, rows = self.average, self.validation
-        parts, epochs_left = self._part_logits(rows), self.schedule.epochs - record["epoch"]
+        parts, epochs_left = self._validation_logits(), self.schedule.epochs - record["epoch"]
         gate = net.attention
         if isinstance(gate, Gate):
             calibrate_parts(gate, parts, rows)
             losses = [self._loss(p, rows) for p in (parts * gate.sharpness[:, None]).unbind(1)]
             record["part_losses"] = dict(zip(net.parts, losses, strict=True))
             if self._apart and self._pace_parts(record["part_losses"], epochs_left):
-                parts = self._part_logits(rows)
+                parts = self._validation_logits()
                 calibrate_parts(gate, parts, rows)
             fit_gate(gate, parts, rows)
         with torch.no_grad():
@@ -191,18 +183,15 @@ class Trainer:
         attention = (shares @ output.attention).tolist()
         record["attention"] = dict(zip(net.parts, attention, strict=True))
         if not self._apart:
-            self.progress.paces[_WHOLE].record(loss, lead=loss, epochs_left=epochs_left)
+            self.progress.paces[WHOLE].record(loss, lead=loss, epochs_left=epochs_left)
         return sharpness
 
-    def _part_logits(self, rows: Batch) -> Tensor:
-        """(rows, P, C). Those of a part that has stopped are worked out once."""
-        if not self._apart:
-            return part_logits(self.average, rows)
-        logits, training = self._settled.get(rows.codes, {}), self._training()
-        for name in self.net.parts.keys() - logits.keys():
-            logits[name] = part_logits(self.average, rows, [name])
-        self._settled[rows.codes] = {name: t for name, t in logits.items() if name not in training}
-        return torch.cat([logits[name] for name in self.net.parts], dim=1)
+    def _validation_logits(self) -> Tensor:
+        """(rows, P, C). Each process has scored its own share of the rows."""
+        own = torch.cat([part.logits[0] for part in self.parts.values()], dim=1)
+        whole = own.new_zeros(len(self.validation), *own.shape[1:])
+        whole[self.world.own(len(whole))] = own
+        return self.world.add_up(whole)
 
     def _pace_parts(self, losses: Mapping[str, float], epochs_left: int) -> bool:
         """A part that stops goes back to its best weights. Returns whether that changed any."""
@@ -215,6 +204,7 @@ class Trainer:
             pace.record(loss, lead=lead, epochs_left=epochs_left)
             if (pace.stopped or not epochs_left) and loss > pace.best:
                 part.load_state_dict(self._best_parts[name])
+                self.parts[name].score()
                 went_back = True
         return went_back
 
@@ -243,12 +233,23 @@ class Trainer:
         }
 
     def _live(self) -> dict[str, Mapping[str, Tensor]]:
+        states = {name: dict(enumerate(part.state())) for name, part in self.parts.items()}
         return {
-            "net": self.net.state_dict(),
-            "average": {str(i): t for i, (w, t) in enumerate(self._twins.items()) if t is not w},
-            **{f"optimizer-{name}": each.state() for name, each in self.optimizers.items()},
+            **{f"part-{n}": {str(i): t for i, t in own.items()} for n, own in states.items()},
             **{f"best-{name}": weights for name, weights in self._best_parts.items()},
+            "gate": dict(self.net.attention.named_buffers()),
         }
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The order of a sum follows the number of threads, and a result must not follow the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _loss_without_columns(rows: Batch) -> float:

@@ -28,7 +28,6 @@ class SparseAdagrad:
     def __init__(self, table: Tensor, *, rate: float, prior: float) -> None:
         self.table, self.rate = table, rate
         self.squares = torch.full((len(table),), prior, device=table.device)
-        self.state = [self.squares]
 
     def step(self, scale: float) -> None:
         assert self.table.grad is not None
@@ -155,6 +154,11 @@ class Optimizer:
         for weights in (*self.sparse, *self.dense):
             weights.grad = None
 
-    def state(self) -> dict[str, Tensor]:
-        tensors = (tensor for rule in self._rules for tensor in rule.state)
-        return {str(place): tensor for place, tensor in enumerate(tensors)}
+    @property
+    def sparse_rules(self) -> list[SparseAdagrad]:
+        return [rule for rule in self._rules if isinstance(rule, SparseAdagrad)]
+
+    def dense_state(self) -> list[Tensor]:
+        return [
+            t for rule in self._rules if not isinstance(rule, SparseAdagrad) for t in rule.state
+        ]
