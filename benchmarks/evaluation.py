@@ -106,7 +106,7 @@ DESIGNS: dict[str, tuple[str, Callable[[np.random.Generator, str], Tables]]] = {
 
 
 def coverage(names: list[str], draws: int) -> None:
-    """An interval without a standard error does not count as covering. The Gini coefficient covers as the AUC does."""
+    """An interval without a standard error does not cover. Gini covers as the AUC does."""
     table = {}
     for name in names or DESIGNS:
         (kind, draw), held = DESIGNS[name], []
