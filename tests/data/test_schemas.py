@@ -128,8 +128,8 @@ def test_single_precision_shares_bins_with_text():
 @pytest.mark.parametrize(
     ("values", "fix"),
     [
-        (np.arange(3000).repeat(3), "bands"),
-        (np.arange(200).repeat(9) / 7, "bands"),
+        (np.arange(3000).repeat(3), "--numeric y"),
+        (np.arange(200).repeat(9) / 7, "--numeric y"),
         ([f"name {i}" for i in range(100)], "Group the rare"),
     ],
 )
