@@ -90,22 +90,27 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         decided_on = replace(held_out, probabilities={**held_out.probabilities, **own})
 
     training = _training_actions(model, biased.n_labelled, len(trainer.withheld(holdout)))
-    modelled, grid, mean, distribution = rows.design.shares @ after, layout.grid, None, None
-    if grid is not None:
-        mean = ClassShare.of(shares[0], float(modelled @ grid.means))
-        before = rows.design.shares @ uncorrected.predict_proba(rows.frame)
-        own = {"biased": biased.rows.class_shares(len(before)), UNCORRECTED: before}
-        distribution = AmountDistribution.of(grid, own | {CORRECTED: modelled})
+    modelled, class_shares = rows.design.shares @ after, tuple[ClassShare, ...]()
+    decided = mean = distribution = None
+    if layout.grid is None:
+        class_shares = tuple(map(ClassShare.of, shares, modelled.tolist()))
+        decided = decisions(model, uncorrected, decided_on, rows, fitted.extremes)
+    else:
+        mean = ClassShare.of(shares[0], float(modelled @ layout.grid.means))
+        cells = {
+            "biased": biased.rows.class_shares(layout.n_classes),
+            UNCORRECTED: rows.design.shares @ uncorrected.predict_proba(rows.frame),
+            CORRECTED: modelled,
+        }
+        distribution = AmountDistribution.of(layout.grid, cells)
     return CorrectionRun(
         model=for_population(model, sources, population.sample),
         uncorrected=for_biased_rows(uncorrected, sources),
         rejected=rejected and for_population(rejected, sources, population.sample),
         verdict=verdict,
         held_out=held_out,
-        class_shares=() if mean else tuple(map(ClassShare.of, shares, modelled.tolist())),
-        decisions=None
-        if mean
-        else decisions(model, uncorrected, decided_on, rows, fitted.extremes),
+        class_shares=class_shares,
+        decisions=decided,
         mean=mean,
         distribution=distribution,
         actions=(*training, *dict.fromkeys(fitted.actions), _table_action(population)),

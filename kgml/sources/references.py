@@ -12,7 +12,7 @@ from kgml.data.columns import UNKNOWN, Categorical, spelling
 from kgml.data.identifying import KEY_NAME
 from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
-from kgml.sources.biased import BiasedTable
+from kgml.sources.biased import MAX_CLASSES, BiasedTable
 from kgml.sources.checks.overlap import Matcher, Overlap
 from kgml.sources.checks.repeats import first_copies
 from kgml.sources.layout import Layout
@@ -63,6 +63,11 @@ def check_labels(target: Categorical, table: Table, frame: pd.DataFrame) -> list
     """Notes on labels that are spelt another way, or new. Refuses labels that share nothing."""
     labels = [spelling(label) for label in frame[target.name].dropna().unique().tolist()]
     new = [label for label in labels if target.code(label) == UNKNOWN]
+    if len(target.levels) == 1 and len(new) > MAX_CLASSES:
+        raise KgmlError(
+            f"Every biased row has {target.name} = {target.levels[0]}, and {table.name} has "
+            f"{len(labels):,} values, so there is nothing to learn from. Check the column."
+        )
     if new and len(new) == len(labels):
         raise KgmlError(
             f"No label of {table.name}, such as {new[0]!r}, is a class of the biased rows. "

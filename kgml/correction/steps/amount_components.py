@@ -1,5 +1,7 @@
 """The small models that learn an amount from calibration rows, with predictions out of fold."""
 
+from functools import partial
+
 import numpy as np
 
 from kgml.classifiers.additive import Additive
@@ -92,9 +94,8 @@ class _AdditiveFits:
         gap: LogitNonOverlap,
         rng: np.random.Generator,
     ) -> None:
-        self._grid, self._rows, self._gap = grid, rows, gap
-        self._columns = (*features.columns, Numeric(grid.column.name, ()))
-        self._folds = rows.folds(N_FOLDS, rng)
+        self._grid, self._rows, self._folds = grid, rows, rows.folds(N_FOLDS, rng)
+        self._design = partial(_Design, grid, features, rows, gap)
 
     def mean_and_shape(self, log_probs: Floats) -> Component:
         moved = self._mean_ridge(log_probs)
@@ -108,7 +109,7 @@ class _AdditiveFits:
         from sklearn.linear_model import Ridge
 
         means, counts = means_of(log_probs, self._grid.means), self._rows.counts
-        residuals, design = _amounts(self._grid, self._rows) - means, _Design(self, means)
+        residuals, design = _amounts(self._grid, self._rows) - means, self._design(means)
         centre = np.average(residuals, weights=counts)
         furthest = _WINSORISED * np.average(np.abs(residuals - centre), weights=counts)
         residuals, spreads = (
@@ -131,7 +132,7 @@ class _AdditiveFits:
 
     def ordinal(self, log_probs: Floats, *, keeps_mean: bool) -> Component:
         """Move and stretch the distributions, by their likelihood."""
-        design, counts = _Design(self, means_of(log_probs, self._grid.means)), self._rows.counts
+        design, counts = self._design(means_of(log_probs, self._grid.means)), self._rows.counts
         spreads = np.column_stack([design.spreads(_SHIFT), design.spreads(_LOG_SCALE)])
         logits = cumulative_logits(log_probs)
 
@@ -146,10 +147,13 @@ class _AdditiveFits:
 class _Design:
     """A constant and the centred additive terms; then the same times each row's gap."""
 
-    def __init__(self, fits: _AdditiveFits, means: Floats) -> None:
-        self._grid, self._rows, self._gap = fits._grid, fits._rows, fits._gap
-        frame = self._rows.frame.assign(**{self._grid.column.name: means})
-        self._additive = Additive(fits._columns, frame, precise=True)
+    def __init__(
+        self, grid: Grid, features: Features, rows: Sample, gap: LogitNonOverlap, means: Floats
+    ) -> None:
+        self._grid, self._rows, self._gap = grid, rows, gap
+        frame = rows.frame.assign(**{grid.column.name: means})
+        columns = (*features.columns, Numeric(grid.column.name, ()))
+        self._additive = Additive(columns, frame, precise=True)
         terms = self._additive.inputs.toarray()
         self._centre = terms.mean(axis=0)
         centred = np.column_stack([np.ones(len(terms)), terms - self._centre])

@@ -29,6 +29,7 @@ COMPONENTS = ("ridge", "reference forest", "BIN")
 # stray from where it starts; and their sum, which biased rows have calibrated where they cover.
 _SPREAD, _SUM_SPREAD = np.array([0.5, 0.3]), np.array([0.1, 0.5])
 _WHERE_COVERED = {"offset": 0.5, "ridge": 0.5}  # where the weights start
+# The same for an amount, where covered and in the gaps. `start` has the other knowledge's steps.
 _AMOUNT_START = {
     "classifier": (0, 0),
     "start": (1, 0),
@@ -67,9 +68,9 @@ class Stacker:
         selection = self.comparer.against_labels(self.earlier, rows)
         gap = self.nonresponse or self._gap(self.earlier.then(selection), rows)
         offset = self.projection.offset(selection.lookups(), biased, "selection")
-        base = self.start + Adjustments.of(offset, Action("selection undone"))
         if self.layout.grid is not None:
             return self._of_amount(self.layout.grid, rows, log_probs, offset, gap, rng)
+        base = self.start + Adjustments.of(offset, Action("selection undone"))
         based = Chain(base.steps)(rows.frame, log_probs)
 
         forest = components.fit_forest(self.projection.features, rows, based.shape[1], rng)
