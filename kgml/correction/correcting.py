@@ -137,6 +137,8 @@ def _held_out(
     """Predictions for the test rows, or else cross-fitted ones for the calibration rows."""
     comparer, audit = comparer_for(sources), sources.calibration
     comparer = replace(comparer, biased=trainer.without_withheld(comparer.biased, holdout))
+    # The rivals only take weights from their search, for which an amount's few bands will do.
+    comparer = replace(comparer, bands=sources.layout.coarse_target)
     n_trained_on = sources.biased.n_labelled - len(trainer.withheld(holdout))
     alternatives = Alternatives(comparer, sources.features, n_trained_on, sources.layout.grid)
     if test is not None:
