@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from kgml.census.marginal import Marginal
+from kgml.data.columns import Categorical
+from kgml.errors import KgmlError
 from kgml.network.network import Network
 from kgml.network.tables import ProbabilityTable
 from kgml.notes import without_notes
@@ -28,6 +30,10 @@ def stated_tables(
     """
     knowledge, layout, expert = statements.knowledge, biased.layout, None
     found = [table for table in knowledge.marginals if set(table.names) <= layout.known.keys()]
+    if layout.is_amount and layout.target.name not in knowledge.mentioned:  # or there is no target
+        if knowledge.tables:
+            found += _families_without_target(statements, biased)
+        return tuple(found), None
     may_contradict = not shares_weights and (knowledge.marginals or not knowledge.facts)
     if knowledge.mentioned and (knowledge.tables or (may_contradict and not layout.is_amount)):
         wanted = {*knowledge.mentioned, layout.target.name}
@@ -41,6 +47,27 @@ def stated_tables(
     # make no model, so they act only as tables.
     speaks = layout.target.name in knowledge.tables and not layout.is_amount
     return tuple(lined_up(table, layout.target) for table in found), expert if speaks else None
+
+
+def _families_without_target(statements: Statements, biased: BiasedTable) -> Iterator[Marginal]:
+    """A network needs a target that varies, so one of the spec's own columns stands in."""
+    knowledge, layout = statements.knowledge, biased.layout
+    names = [name for name in layout.known if name in knowledge.mentioned]
+    classes = [name for name in names if isinstance(layout.known[name], Categorical)]
+    if not names:
+        return iter(())
+    if not classes:
+        raise KgmlError(
+            f"The tables of {knowledge.name} need a target with classes, and {names[0]!r} is an "
+            "amount. Give its numbers as marginals."
+        )
+    if len(names) == 1:  # and a column to predict it from
+        names += [name for name in layout.known if name != classes[0]][:1]
+    own = replace(layout, roles=replace(layout.roles, target=classes[0]), grid=None)
+    statements = replace(statements, spec=replace(statements.spec, target=classes[0]))
+    with without_notes(below=logging.WARNING):
+        network = statements.learn(own, biased.rows, biased.name, names, facts=False)
+    return _family_tables(knowledge, network, set(layout.known))
 
 
 def _family_tables(knowledge: Knowledge, network: Network, columns: set[str]) -> Iterator[Marginal]:
