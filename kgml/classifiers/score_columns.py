@@ -115,7 +115,7 @@ class ScoresLearner:
                 f"{', '.join(map(repr, rest[:8]))}. Add --score {rest[0]}=COL."
             )
         rest = rest or [label for label in target.levels if label not in scores]
-        check_totals(rows[list(scores.values())], table.name, complete=not rest)
+        _check_scores(rows[list(scores.values())], table.name, complete=not rest)
         return _reading(scores, target, next(iter(rest), None), mix, seed)
 
     def _of_amount(self, mix: Mix, seed: int) -> Scores:
@@ -186,20 +186,26 @@ def _probabilities(values: pd.Series, where: str) -> Floats:
     return numbers
 
 
-def check_totals(scores: pd.DataFrame, table: str, complete: bool) -> None:
-    totals = np.sum([_probabilities(scores[name], f" in {table}") for name in scores], axis=0)
-    names, gaps = " and ".join(map(repr, scores.columns)), np.isnan(totals)
+def _check_scores(scores: pd.DataFrame, table: str, complete: bool) -> None:
+    check_totals(scores, table, complete)
+    names, gaps = " and ".join(map(repr, scores.columns)), scores.isna().any(axis=1)
     if (scores[~gaps].nunique() < 2).any():
         raise KgmlError(f"The score {names} in {table} is empty or constant. Check the column.")
-    excess = np.abs(totals - 1) if complete else totals - 1
-    wrong = totals[excess > _ROUNDING * scores.shape[1]]
-    if len(wrong):
-        raise KgmlError(
-            f"In {len(wrong):,} rows of {table} the scores {names} add up to a number such as "
-            f"{wrong[0]:g}. Give probabilities that add up to {'' if complete else 'at most '}1."
-        )
     if gaps.any():
         logger.warning(
             "%s labelled rows of %s lack the score %s. Such a row starts from the class shares.",
             *(f"{gaps.sum():,}", table, names),
+        )
+
+
+def check_totals(scores: pd.DataFrame, table: str, complete: bool) -> None:
+    """Each row's probabilities add up to at most 1, or to 1 if they are `complete`."""
+    totals = np.sum([_probabilities(scores[name], f" in {table}") for name in scores], axis=0)
+    excess = np.abs(totals - 1) if complete else totals - 1
+    wrong = totals[excess > _ROUNDING * scores.shape[1]]
+    if len(wrong):
+        names = " and ".join(map(repr, scores.columns))
+        raise KgmlError(
+            f"In {len(wrong):,} rows of {table} the scores {names} add up to a number such as "
+            f"{wrong[0]:g}. Give probabilities that add up to {'' if complete else 'at most '}1."
         )

@@ -139,6 +139,8 @@ def _check_cut_offs(scorer: Scorer, cut_offs: Sequence[float]) -> None:
 def _design_columns(table: Table, roles: Roles, given: Given) -> DesignColumns:
     """With knowledge, they may be in a reference alone."""
     find = table.column if given.is_empty else table.find
+    for name in (*roles.ignore, *roles.insisted):
+        find(name)
     weight, group, strata = (
         find(x) if x else None for x in (roles.weight, roles.group, roles.strata)
     )
@@ -265,6 +267,8 @@ def _with_drift(run: EvaluationRun, profile: Profile, design: Design) -> Evaluat
     for columns in run.rows.breakdowns:
         codes, levels = cells(scored.batch.columns, columns)
         by[",".join(columns)] = {
-            level: batch.drift(codes == code, len(levels)) for code, level in enumerate(levels)
+            level: batch.drift(codes == code, len(levels))
+            for code, level in enumerate(levels)
+            if design.weights[codes == code].any()
         }
     return replace(run, drift=batch.drift(np.ones(len(design), dtype=bool)), drift_by=by)

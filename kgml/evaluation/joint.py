@@ -54,6 +54,7 @@ class Found:
     """
 
     limits: tuple[float, float]
+    hides_shares: bool
     value: Floats
     direct: Floats
     variance: Floats
@@ -103,7 +104,10 @@ class Found:
         unit = self.se
         if self.limits == (0.0, 1.0):
             size, direct = self.size.clip(1), self.direct.clip(0, 1)
-            unit, half = 0.5 / np.sqrt(size), quantile * least_error(size)
+            unit, half = (
+                0.5 / np.sqrt(size),
+                quantile * least_error(self.se, size, self.hides_shares),
+            )
             inner = direct.clip(0.5 / size, 1 - 0.5 / size)
             size = size / np.maximum(self.se**2 * size / (inner * (1 - inner)), 1)
             low, high = score_limits(direct, self.se**2, (1 - 2 * direct) / size, size, quantile)
@@ -214,6 +218,7 @@ class Joint:
         limit = np.where(degrees > 0, within * np.sqrt(variance), np.inf)
         return Found(
             limits=like.limits,
+            hides_shares=like.hides_shares,
             value=np.where(np.isnan(exact), value, value.clip(exact - limit, exact + limit)),
             direct=exact,
             variance=variance,

@@ -56,10 +56,15 @@ def share_interval(estimate: Estimate, size_at_ends: float) -> Interval:
     return Interval(value, *wilson(value, size, quantile), error)
 
 
-def least_error(size: Floats | float) -> Floats:
-    """Half a label's worth. A function of shares can have a smaller se only by luck, as a mean of
-    recalls has when no label happens to be among the few rows that a model flags."""
-    return np.asarray(0.5 / np.maximum(size, 1))
+def least_error(error: Floats | float, size: Floats | float, hides_shares: bool) -> Floats:
+    """Of a function of shares among `size` labels: only luck makes it under half a label's worth.
+
+    A mean of recalls lies near a half while one of them rests on a few hits, whose interval is far
+    longer than their variance says. Four more hits' variance is added for that, after Agresti and
+    Coull (1998).
+    """
+    label = 1 / np.maximum(size, 1)
+    return np.asarray(np.hypot(error, label) if hides_shares else label / 2)
 
 
 def wilson(share: float, size: float, quantile: float = Z) -> tuple[float, float]:

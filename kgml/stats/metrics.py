@@ -116,7 +116,7 @@ class LabelledRows:
         size, unit = self._effective_size * found.informed, float(estimate.se)
         if found.is_share:
             interval, unit = share_interval(estimate, size), 0.5 / math.sqrt(size)
-            half = Z * float(least_error(size))
+            half = Z * float(least_error(interval.error, size, found.hides_shares))
             low, high = (
                 min(interval.low, found.value - half),
                 max(interval.high, found.value + half),

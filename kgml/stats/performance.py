@@ -103,6 +103,7 @@ class Linearised:
         informed: The share of the labels that it rests on, such as that of the rarest class.
         upward_bias: In standard errors, the most that noise alone is expected to add to it. For a
             share they are those of a half, among the labels that it rests on.
+        hides_shares: It is a mean of shares, one of which may be near 0 or 1 while it is not.
         needs_labels: False if it is a property of the scores alone.
     """
 
@@ -111,6 +112,7 @@ class Linearised:
     limits: tuple[float, float] = (0.0, 1.0)
     informed: float = 1.0
     upward_bias: float = 0.0
+    hides_shares: bool = False
     needs_labels: bool = True
 
     @property
@@ -157,7 +159,9 @@ def balanced_accuracy(forecasts: Forecasts, mass: Floats) -> Linearised:
     sizes = np.where(present, sizes, np.inf)
     recalls = (mass * forecasts.right).sum(axis=0) / sizes
     derivative = (forecasts.right - recalls) / (sizes * present.sum())
-    return Linearised(float(recalls[present].mean()), derivative, informed=float(sizes.min()))
+    return Linearised(
+        float(recalls[present].mean()), derivative, informed=float(sizes.min()), hides_shares=True
+    )
 
 
 def log_loss(forecasts: Forecasts, mass: Floats) -> Linearised:

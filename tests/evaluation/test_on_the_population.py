@@ -71,6 +71,11 @@ def test_a_column_of_scores_is_measured_as_it_stands(everyone):
     assert evaluate(data=rows, **SCORE).metrics.ks.value == pytest.approx(ks_2samp(*risks)[0])
 
 
+def test_a_constant_score_ranks_like_a_coin(everyone):
+    found = evaluate(data=everyone[:200].assign(risk=0.2), **SCORE).metrics
+    assert (found.auc.value, found.ks.value) == pytest.approx((0.5, 0))
+
+
 def test_a_follow_up_measures_every_figure_overall_and_by_group(followed, everyone, book):
     groups = followed.run.population.by["job"]
     for found, rows in (
@@ -219,6 +224,7 @@ def test_trouble_with_a_population_that_nobody_asked_for_leaves_the_rows_figures
         (lambda rows: {"target": "defualt"}, "no column 'defualt'"),
         (lambda rows: {"target": "job", "score": {"retired": "risk"}}, "every class but one"),
         (lambda rows: {"target": Roles("default", ignore="risk")}, "another role"),
+        (lambda rows: {"target": Roles("default", ignore="jbo")}, "no column 'jbo'"),
         (lambda rows: {"threshold": 15}, "between 0 and 1"),
         (lambda rows: {"data": rows.assign(risk=np.nan)}, "empty"),
     ],
