@@ -10,7 +10,7 @@ from kgml.correction.actions import Action, Adjustments
 from kgml.data.arrays import Floats
 from kgml.data.row_functions import Features, Lookup
 from kgml.diagnosis.leakage import looks_fitted, means_look_fitted
-from kgml.model.amount_steps import Shift
+from kgml.model.amount_steps import Shift, Widening
 from kgml.model.model import Model
 from kgml.model.steps import Chain, Offset, Tempering
 from kgml.sources.sample import Sample
@@ -18,6 +18,7 @@ from kgml.sources.sources import Sources
 from kgml.stats.comparison import gain_in_log_loss
 from kgml.stats.estimate import mean
 from kgml.stats.intervals import t_interval
+from kgml.stats.ordinal import cumulative_logits, fit_ordinal
 from kgml.stats.penalised import Multinomial
 
 logger = logging.getLogger(__name__)
@@ -85,14 +86,22 @@ def recalibration(model: Model, biased: Sample) -> Adjustments:
 
 
 def _recalibrated_mean(model: Model, values: Floats, rows: Sample) -> Adjustments:
-    """The same for an amount: a + b times the mean, with b in [0, 1], by least squares."""
+    """The same for an amount: a + b times the mean, with b in [0, 1], by least squares.
+
+    The model's spread was wide enough for its errors as they were, so its scale is fitted again.
+    """
     (means, amounts), shares = _means_and_amounts(model, rows), rows.design.shares
     centred = means - shares @ means
     slope = float(np.clip(shares @ (centred * amounts) / (shares @ centred**2 or 1), 0, 1))
-    step = Shift(values, float(shares @ (amounts - slope * means)), slope)
-    gains = (amounts - means) ** 2 - (amounts - slope * means - step.by) ** 2
-    is_clear = t_interval(mean(rows.design, gains)).low > 0
-    return Adjustments.of(step, Action("recalibrated")) if is_clear else Adjustments()
+    shift = Shift(values, float(shares @ (amounts - slope * means)), slope)
+    before, after = (amounts - means) ** 2, (amounts - slope * means - shift.by) ** 2
+    if not t_interval(mean(rows.design, before - after)).low > 0:
+        return Adjustments()
+    logits = cumulative_logits(shift(rows.frame, model.log_probs(rows.frame)))
+    constant, only_scale = np.ones((len(rows), 1)), np.array([[0.0, 1.0]])
+    scale = fit_ordinal(logits, rows.labels, rows.counts, constant, only_scale)[0, 1]
+    step = Chain((shift, Widening(values, float(np.exp(scale)))))
+    return Adjustments.of(step, Action("recalibrated"))
 
 
 def _means_and_amounts(model: Model, rows: Sample) -> tuple[Floats, Floats]:

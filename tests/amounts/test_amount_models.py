@@ -154,3 +154,14 @@ def test_one_amount_far_beyond_the_others_is_named(caplog):
     assert not caplog.text
     fitted(rows.assign(profit=rows.profit.mask(rows.index < 2, 99999)), "profit", "linear")
     assert "--missing profit=99999" in caplog.text
+
+
+def test_predictions_that_are_all_too_low_get_the_spread_of_the_mended_ones(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 3000)
+    rows = pd.DataFrame({"x": x, "y": 3 * x + rng.normal(size=3000), "own": 3 * x - 2})
+    correct(rows[:1000], target="y", score="own", outside_shift=0).model.save(tmp_path / "m")
+    said = Model.load(tmp_path / "m").predict(rows[1000:], quantiles=[0.1, 0.9])
+    assert rows.y[1000:].between(said["q_0.1"], said["q_0.9"]).mean() == pytest.approx(
+        0.8, abs=0.06
+    )
