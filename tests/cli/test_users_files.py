@@ -143,8 +143,7 @@ def test_carried_columns_come_through_as_text(kgml, rows, model):
         (lambda rows: rows.assign(default=None), "has a value for 'default'"),
         (lambda rows: rows.rename(columns={"pay": "age"}), "two columns named 'age'"),
         (lambda rows: rows.rename(columns={"default": "defaulted"}), "Did you mean 'defaulted'"),
-        (lambda rows: rows.assign(default=rows["pay"]), "bands"),
-        (lambda rows: pd.concat([rows] * 10).assign(default=range(3000)), "bands"),
+        (lambda rows: rows.assign(default=[float("inf"), *range(len(rows) - 1)]), "infinity"),
         (lambda rows: rows.assign(pay=[*rows["pay"][1:], "12o"]), "'pay', row 300: '12o'"),
     ],
 )
