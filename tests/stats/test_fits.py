@@ -164,4 +164,4 @@ def test_an_aucs_interval_covers_with_few_positives(n_positive, shift):
 
 def test_a_gain_too_small_to_matter_is_unclear():
     sure = Interval(0.002, 0.001, 0.003, 0.0005)
-    assert (word_for(sure, log_loss=0.5), word_for(sure, log_loss=0.1)) == ("unclear", "helped")
+    assert (word_for(sure, 0.5), word_for(sure, 0.1)) == ("unclear", "helped")
