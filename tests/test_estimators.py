@@ -206,7 +206,7 @@ def test_bad_amounts_are_refused(y, message):
 
 
 def test_the_pages_examples_run():
-    page, names = Path(__file__).parents[1] / "docs" / "scikit-learn.md", {}
+    page, names = Path(__file__).parents[1] / "docs" / "how-to/scikit-learn.md", {}
     exec("".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
     after, before = (names[name].predict_proba(names["X"]) for name in ("corrected", "model"))
     assert np.median(after[:, 1] / after[:, 0] * before[:, 0] / before[:, 1]) < 0.6

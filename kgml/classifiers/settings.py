@@ -8,7 +8,7 @@ from kgml.errors import KgmlError, suggestion
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """docs/classifier.md says what each one does."""
+    """docs/methods/classifier.md says what each one does."""
 
     architecture: str = "wbdf"
     without: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ import typer
 from kgml.cli.main import build_app
 
 COMMANDS = typer.main.get_command(build_app()).commands
-REFERENCE = Path(__file__).parents[2] / "docs" / "commands.md"
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference/commands.md"
 HEAVY = {"matplotlib", "numpy", "pandas", "pgmpy", "pyarrow", "scipy", "shap", "sklearn", "torch"}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "tutorials/lender.md").read_text()
 
 
 def blocks(language):

@@ -147,7 +147,9 @@ def test_the_docs_trees_learn_the_populations_rate_from_the_corrected_table(
     gappy = few_defaults.assign(owner=few_defaults.owner.where(few_defaults.age > 20))
     table = run(gappy, reference=audit, test=people.head(100)).table()
     monkeypatch.setattr(pd, "read_parquet", lambda path: table)
-    page = (Path(__file__).parents[2] / "docs" / "correction.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "how-to/diagnose-and-correct.md").read_text(
+        encoding="utf-8"
+    )
     exec(page.split("```python")[1].split("```")[0], names := {})
     chances = names["trees"].predict_proba(people[names["rows"].columns])[:, 1]
     assert (gappy.default == "yes").mean() < 0.1

@@ -25,7 +25,9 @@ def files(kgml, lender):
         rows.to_csv(f"{name}.csv", index=False)
 
 
-@pytest.mark.parametrize("page", ["estimates-survey.md", "surveys.md", "estimates-rejects.md"])
+@pytest.mark.parametrize(
+    "page", ["tutorials/survey.md", "how-to/weight-a-survey.md", "how-to/rejected-applicants.md"]
+)
 def test_a_worked_example_runs_and_prints_what_its_page_shows(kgml, page):
     blocks = re.findall(
         r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE

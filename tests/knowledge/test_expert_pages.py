@@ -21,7 +21,7 @@ ANSWERS = {
 
 
 def test_the_worked_example_runs_and_its_figures_hold(kgml):
-    page, outcomes, names = (DOCS / "expert-example.md").read_text(), {}, {}
+    page, outcomes, names = (DOCS / "how-to/expert-knowledge.md").read_text(), {}, {}
     for file, language, text in BLOCK.findall(page):
         if file:
             Path(file).write_text(text)
@@ -65,7 +65,7 @@ def test_the_worked_example_runs_and_its_figures_hold(kgml):
 
 
 def test_the_references_example_is_a_complete_spec(write):
-    _, _, text = BLOCK.search((DOCS / "spec.md").read_text()).groups()
+    _, _, text = BLOCK.search((DOCS / "reference/spec.md").read_text()).groups()
     network = learn(spec=write(text))
     assert network.marginal(["region", "age"])[1, 0] == pytest.approx(0.07, abs=1e-5)
     assert network.marginal(["age", "retired"])[0, 0] == 0
