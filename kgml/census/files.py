@@ -112,6 +112,8 @@ def _read(
         own_names = [column.name for column in axes]
         rows = list(cells.loc[kept, own_names].itertuples(index=False, name=None))
         rows = rows if to_add else _unmerged(name, axes, rows)
+        if not to_add and len(set(rows)) < len(rows):
+            _refuse_empty_columns(name, cells, list(columns))
         places = (cells.index.get_level_values(0)[kept] + 1).tolist()
         found = list(zip(places, rows, numbers[kept].tolist(), strict=True))
         errors = list(zip(places, rows, variances[kept].tolist(), strict=True))
@@ -134,6 +136,16 @@ def _read(
         faults.raise_if_any()
         if table.names:
             yield table
+
+
+def _refuse_empty_columns(name: str, cells: pd.DataFrame, columns: Sequence[str]) -> None:
+    """For cells that cannot be told apart. An empty column is then the likely cause."""
+    for column in columns:
+        if (cells[column] == MISSING_STATE).all():
+            raise KgmlError(
+                f"In {name}, the column {column!r} is empty in every row, so the table does not "
+                "say which group each number is for. Fill in that column."
+            )
 
 
 def _gives_units(heading: str, cells: pd.Series) -> bool:
@@ -159,6 +171,7 @@ def _margins(
         )
         return [(list(columns), np.ones(len(cells), dtype=bool))]
     if not own.any():
+        _refuse_empty_columns(name, cells, [column.name for column in columns])
         raise KgmlError(
             f"{name} has only totals of {' and '.join(repr(c.name) for c in columns)}. Choose a "
             "slice or a table that has their levels."

@@ -102,6 +102,8 @@ def test_tables_as_they_are_published(seen, loans, write, text):
         ("city,count\nN,1\nS,2", "None of the table's levels"),
         ("city,count\nnorth,1\nnorth,2", "row 2: north is given twice"),
         ("city,count\nnorth,-1\nsouth,", "row 1: north has -1.*row 2: south has no number"),
+        ("city,owner,count\nnorth,,1\nnorth,,2\nsouth,,3\nsouth,,4", "'owner' is empty in every"),
+        ("city,owner,count\n,no,1\n,yes,2\n,no,3\n,yes,4", "'city' is empty in every row"),
         ("city,count\nnorth,0\nsouth,0", "adds up to 0"),
         ("city,share\nnorth,0.5\nsouth,0.4", "add up to 0.9"),
         ("age,count\n18-30,1\n25-40,1\nold,1", "row 2: .*overlap.*row 3: .*'old'"),
