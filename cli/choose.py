@@ -16,13 +16,19 @@ def command(
     *,
     knowledge: KnowledgeFlags,
     n: Annotated[int, typer.Option("--n", metavar="N", help="How many rows you can label.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The rows, with a target to fill in.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="Write the chosen rows here, with an empty target column for you to fill in.",
+        ),
+    ],
     roles: RoleFlags,
     reader: ReaderFlags,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Pick the rows whose labels would tell most about the population.
+    """Pick the unlabelled rows whose labels would tell you most about the population.
 
     Example: kgml choose applicants.csv --target default --n 500 --out ask.csv
     """

@@ -19,23 +19,30 @@ def command(
     ] = None,
     test: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Unbiased labelled rows to measure the verdict on."),
+        typer.Option(
+            metavar="FILE",
+            help="Unbiased labelled rows used only to test whether the correction helped.",
+        ),
     ] = None,
     classifier: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="What to train: wbdf (default), lightgbm, logistic or linear."
+            metavar="NAME",
+            help="The model to train: wbdf (a neural network, the default), lightgbm, logistic or, "
+            "for a numeric target, linear.",
         ),
     ] = None,
     score: Annotated[
         list[str] | None,
         typer.Option(
             metavar="CLASS=COL",
-            help="Correct your own model's probabilities instead. For an amount, just COL.",
+            help="Train nothing, and correct your own model, whose probabilities of CLASS are in "
+            "COL. For a numeric target, give just COL.",
         ),
     ] = None,
     epochs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The most passes over the biased rows.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Train wbdf for at most N passes over the rows."),
     ] = None,
     carry: Carry = None,
     roles: RoleFlags,
@@ -73,4 +80,7 @@ def command(
         say(result.summary())
         say(f"\nThe model is in {output.path}.")
         if result.rejected is not None:
-            say(f"It is uncorrected. The correction that hurt is in {output.path / 'rejected'}.")
+            say(
+                "It is the uncorrected model, because the correction made it worse. The rejected "
+                f"correction is in {output.path / 'rejected'}."
+            )

@@ -16,7 +16,10 @@ def command(
     knowledge: KnowledgeFlags,
     questions: Annotated[
         str | None,
-        typer.Option(metavar="FILE.yaml", help="Write the facts most worth asking an expert for."),
+        typer.Option(
+            metavar="FILE.yaml",
+            help="Write the questions that are most worth asking an expert, as a file to fill in.",
+        ),
     ] = None,
     roles: RoleFlags,
     reader: ReaderFlags,
@@ -39,4 +42,7 @@ def command(
     else:
         say(diagnosis.summary())
         if questions:
-            say(f"\nQuestions for an expert are in {questions}. Give it back as --spec.")
+            say(
+                f"\nQuestions for an expert are in {questions}. Once it is filled in, pass it as "
+                "--spec."
+            )

@@ -20,32 +20,50 @@ def command(
         Path, typer.Option(metavar="FOLDER|FILE.onnx", help="Where to write the small model.")
     ],
     form: Annotated[
-        str, typer.Option(metavar="trees|scorecard", help="Boosted trees, or points to add up.")
+        str,
+        typer.Option(
+            metavar="trees|scorecard",
+            help="The kind of small model: boosted trees, or a scorecard of points to add up.",
+        ),
     ] = "trees",
     points_to_double: Annotated[
         float | None,
-        typer.Option(metavar="N", help="A lender's scale: N more points double the good odds."),
+        typer.Option(
+            metavar="N",
+            help="Scale a scorecard so that N more points double the odds against the rarer class.",
+        ),
     ] = None,
     anchor: Annotated[
         str | None,
-        typer.Option(metavar="POINTS:ODDS", help="Where that scale lies. Default: 600:50."),
+        typer.Option(
+            metavar="POINTS:ODDS",
+            help="Fix that scale at one score. By default, 600 points mean odds of 50 to 1.",
+        ),
     ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="P", help="Count the decisions that change at this cut-off."),
+        typer.Option(
+            metavar="P",
+            help="Count the rows that the two models decide differently at this cut-off on the "
+            "probability of the rarer class.",
+        ),
     ] = None,
     test: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Unbiased labelled rows, to compare the two errors on."),
+        typer.Option(
+            metavar="FILE",
+            help="Unbiased labelled rows on which to compare the errors of the two models.",
+        ),
     ] = None,
     weight: Annotated[
-        str | None, typer.Option(metavar="COL", help="The weights of the test rows.")
+        str | None,
+        typer.Option(metavar="COL", help="The column of sampling weights in the --test rows."),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
     reader: ReaderFlags,
 ) -> None:
-    """Turn a corrected model into one small one, and say how close it comes.
+    """Train one small model to imitate a corrected model, and say how close it comes.
 
     Example: kgml distil --model model --out small.onnx
     """
@@ -53,7 +71,9 @@ def command(
 
     here = find_workspace()
     if test is None and reader != ReaderFlags():
-        raise KgmlError("A flag for reading files needs a file. Give --test, or drop it.")
+        raise KgmlError(
+            "The flags for reading files apply only to --test here. Give --test, or leave them out."
+        )
     table = None if test is None else here.table(test, reader.options())
     teacher = here.model(model)
     here.refuse_input(out)

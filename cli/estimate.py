@@ -30,38 +30,50 @@ def command(
     targets: Annotated[
         list[str] | None,
         typer.Option(
-            "--target", metavar="COL", help="A question. Repeatable, on one set of weights."
+            "--target",
+            metavar="COL",
+            help="The column to estimate, such as a survey question. Repeat it to estimate several "
+            "with one set of weights.",
         ),
     ] = None,
     knowledge: KnowledgeFlags,
     by: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COL|A,B", help="Also estimate for each level, period or cell. Repeatable."
+            metavar="COL|A,B",
+            help="Also estimate for each value of COL (dates go by period), or for each "
+            "combination of A and B. Repeatable.",
         ),
     ] = None,
     quantiles: Annotated[
         list[float] | None,
         typer.Option(
-            "--quantile", metavar="P", help="Of an amount: 0.5 is the median. Repeatable."
+            "--quantile",
+            metavar="P",
+            help="Also estimate this quantile of a numeric target; 0.5 is the median. Repeatable.",
         ),
     ] = None,
     versus: Annotated[
         str | None,
         typer.Option(
-            metavar="COL=LEVEL", help="Each other group's difference and ratio to this one."
+            metavar="COL=LEVEL",
+            help="Compare each other group of COL with this one, as a difference and as a ratio.",
         ),
     ] = None,
     regress: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="A,B", help="Coefficients of a linear or logistic regression on these."
+            metavar="A,B",
+            help="Estimate the population's linear or logistic regression of the target on these "
+            "columns.",
         ),
     ] = None,
     areas: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Predictors for each level of a --by column, for small areas."
+            metavar="FILE",
+            help="A table of predictors with one row for each level of a --by column. A small-area "
+            "model uses them to improve the estimates of groups with few rows.",
         ),
     ] = None,
     population: Population = None,
@@ -71,17 +83,24 @@ def command(
         str | None,
         typer.Option(
             metavar="[CLASS=]VALUE",
-            help="Say how strong an unmeasured selection would reach this value.",
+            help="Say how strong unmeasured selection would have to be to move the estimate to "
+            "VALUE.",
         ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="WEIGHTS", help="Write a weight for each labelled row.")
     ] = None,
     table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every figure, one to a row.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a table with one row for each estimate."),
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Draw the estimates and the balance.")
+        Path | None,
+        typer.Option(
+            metavar="FILE.html",
+            help="Write an HTML report of the estimates, and of how well the weights match the "
+            "population.",
+        ),
     ] = None,
     carry: Carry = None,
     roles: ModelFlags,
@@ -89,7 +108,7 @@ def command(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Give the population's shares, means and other statistics, with what they rest on.
+    """Estimate the population's shares, means and other statistics, and say what that assumes.
 
     Example: kgml estimate loans.csv --target default --reference audit.csv --by job
     """

@@ -23,25 +23,44 @@ if TYPE_CHECKING:
 def command(
     data: Annotated[
         str | None,
-        typer.Argument(metavar="[DATA]", help="Rows, with or without labels. In a study: test."),
+        typer.Argument(
+            metavar="[DATA]",
+            help="The rows to evaluate on, with or without labels. In a study, the default is its "
+            "test table.",
+        ),
     ] = None,
     *,
     model: ModelName = None,
     score: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS=COL", help="Evaluate your own model's scores instead."),
+        typer.Option(
+            metavar="CLASS=COL",
+            help="Evaluate your own model in place of --model. COL holds its scores for CLASS. For "
+            "a numeric target, give just COL.",
+        ),
     ] = None,
     threshold: Annotated[
         list[float] | None,
-        typer.Option(metavar="P", help="A cut-off: rows below it are accepted. Repeatable."),
+        typer.Option(
+            metavar="P",
+            help="Show what happens if the rows below this cut-off are accepted. It is on the "
+            "probability of the class that a lone --score names, or else of the rarest class. "
+            "Repeatable.",
+        ),
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Also each level, period of dates, or cell of A,B."),
+        typer.Option(
+            metavar="COL",
+            help="Also evaluate for each value of COL (dates go by period), or with A,B for each "
+            "combination of two columns. Repeatable.",
+        ),
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write an HTML report, with its numbers as JSON beside."),
+        typer.Option(
+            metavar="FILE", help="Write an HTML report, and a JSON file of its numbers beside it."
+        ),
     ] = None,
     knowledge: KnowledgeFlags,
     roles: TargetFlags,
@@ -149,11 +168,11 @@ def _show_side_by_side(comparison: "Comparison") -> None:
         say()
         print_table(headings, rows)
         for name in (n for n, found in comparison.evaluations.items() if found.table.flattering):
-            say(f"\n{name} has learnt from these rows, so its figures are too good.")
+            say(f"\n{name} was trained on these rows, so its figures are too good.")
     if comparison.lifts:
         is_amount = next(iter(metrics.values())).kind == "amounts"
         gain = "fall in squared error" if is_amount else "gain in accuracy"
-        say(f"\nLift is the {gain}, as a share of that of the model of `biased` alone.")
+        say(f"\nLift is the relative {gain}, compared with the model trained on `biased` alone.")
     if comparison.missing:
         say("\nFor baselines to compare with, run:")
         for line in comparison.missing:

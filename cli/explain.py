@@ -32,7 +32,10 @@ _RANGE = re.compile(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?")
 def command(
     data: Annotated[
         str | None,
-        typer.Argument(metavar="[DATA]", help="Rows to explain. Without them: the model."),
+        typer.Argument(
+            metavar="[DATA]",
+            help="The rows to explain. Without them, the model as a whole is explained.",
+        ),
     ] = None,
     *,
     model: ModelName = None,
@@ -46,7 +49,9 @@ def command(
     ] = None,
     top: Annotated[
         int | None,
-        typer.Option(min=1, max=1000, metavar="N", help="How many columns and interactions."),
+        typer.Option(
+            min=1, max=1000, metavar="N", help="How many columns and interactions to show."
+        ),
     ] = None,
     device: Device = "auto",
     seed: Seed = 0,
@@ -72,8 +77,9 @@ def command(
     fitted = Model.load(folder).to(device)
     if fitted.steps and fitted.network is not None:
         logger.info(
-            "This model's BIN was counted before the correction, so its interactions show the "
-            "table's bias. The effects and the part named correction take the correction in."
+            "This model's Bayesian network (BIN) was learnt before the correction, so its "
+            "interactions still show the table's bias. The effects, and the part named correction, "
+            "do include the correction."
         )
     if table is None:
         overall = explain(fitted, top=top or _LINES_FOR_A_MODEL, seed=seed)
@@ -238,7 +244,7 @@ def _show_amount_model(found: dict[str, Any], target: str, top: int) -> None:
 
 def _show_model(overall: "ModelExplanation", top: int) -> None:
     found = overall.to_json()
-    say("How much probability each column moves in a typical row\n")
+    say("How far each column moves the predicted probability of a typical row\n")
     lines = [[each["column"], _percent(each["importance"])] for each in found["columns"][:top]]
     print_table(["Column", "Mean effect"], lines)
     if found["interactions"]:
@@ -285,13 +291,15 @@ def _show_key(interactions: list[dict[str, Any]], amount: str | None = None) -> 
     unit = "points of probability" if amount is None else f"the units of {amount}"
     say(f"An effect is in {unit}, and covers the whole model.")
     if interactions and amount is not None:
-        say("A difference is how far the BIN (the broad part) moves the mean, given those values")
-        say("alone. The broad part's share is how much of the prediction the BIN covers.")
+        say("The BIN is the model's Bayesian network, or broad part. A difference is how far it")
+        say("moves the mean, given those values alone. The broad part's share is how much of the")
+        say("prediction the BIN accounts for.")
     elif interactions:
-        say("Lift is how many times likelier the BIN (the broad part) finds a class, given those")
-        say("values alone. The broad part's share is how much of the prediction the BIN covers.")
+        say("The BIN is the model's Bayesian network, or broad part. Lift is how many times")
+        say("likelier it finds a class, given those values alone. The broad part's share is how")
+        say("much of the prediction the BIN accounts for.")
     if not all(each["exact"] for each in interactions):
-        say("~ marks an estimate from rows drawn from the BIN.")
+        say("A ~ marks a figure that is not exact, but estimated from rows drawn from the BIN.")
 
 
 def _marked(interaction: dict[str, Any]) -> str:

@@ -15,12 +15,14 @@ def command(
     out: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help="A spec (.yaml), .bif, .dot, or a picture (.png, .svg, .pdf)."
+            metavar="FILE",
+            help="Where to write. The extension sets the format: an editable spec (.yaml), BIF "
+            "(.bif), Graphviz (.dot), or a picture (.png, .svg, .pdf).",
         ),
     ],
     as_json: Json = False,
 ) -> None:
-    """Write a network as a spec, in another tool's format, or as a picture.
+    """Write a Bayesian network as a spec, in another tool's format, or as a picture.
 
     Example: kgml export --network network --out network.bif
     """

@@ -45,29 +45,38 @@ def command(
     shard: Annotated[
         str | None,
         typer.Option(
-            metavar="I/M", help="Write only part I of M. Together they are the same for any M."
+            metavar="I/M",
+            help="Write only part I of M, to split the work. Together the parts hold the same rows "
+            "for any M.",
         ),
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Where to write. In a study: generated.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Where to write. In a study, the default is its generated table."
+        ),
     ] = None,
     check: Annotated[
         str | None,
         typer.Option(
-            metavar="DATA", help="Compare the rows with these real ones, and count copies of them."
+            metavar="DATA",
+            help="Compare the generated rows with these real ones, and count how often they copy "
+            "one.",
         ),
     ] = None,
     weight: Annotated[
         str | None,
         typer.Option(
-            metavar="COL", help="DATA's weights.", show_default="as the network was learnt"
+            metavar="COL",
+            help="The column of sampling weights in the --check rows.",
+            show_default="as the network was learnt",
         ),
     ] = None,
     group: Annotated[
         str | None,
         typer.Option(
             metavar="COL",
-            help="Whose each row of DATA is.",
+            help="The column that says which person or cluster each --check row belongs to.",
             show_default="as the network was learnt",
         ),
     ] = None,
@@ -75,7 +84,7 @@ def command(
     as_json: Json = False,
     reader: ReaderFlags,
 ) -> None:
-    """Draw rows from a network, in the original columns, types and units.
+    """Draw synthetic rows from a Bayesian network, in the original columns, types and units.
 
     Example: kgml generate --n 1e6 --given city=Milltown
     """
@@ -88,8 +97,8 @@ def command(
         raise KgmlError("Give each shard a file of its own, such as --out rows/part-1.parquet.")
     if check is None and (weight or group or reader != ReaderFlags()):
         raise KgmlError(
-            "--weight, --group and the reader's flags describe the real rows of --check. Give "
-            "--check DATA, or leave them out."
+            "--weight, --group and the flags for reading files describe the real rows of --check. "
+            "Give --check DATA, or leave them out."
         )
     # A workspace of its own, so that the rows do not go out of date when this table changes.
     checking = find_workspace()
@@ -174,7 +183,10 @@ def _count(text: str) -> int:
 def _shard(text: str | None) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if text is None else text)
     if match is None or not 1 <= int(match[1]) <= int(match[2]):
-        raise KgmlError(f"--shard is {text!r}. Give a part from 1 and the number of parts: 2/4.")
+        raise KgmlError(
+            f"--shard is {text!r}. Give the part, counted from 1, and the number of parts, as in "
+            "2/4."
+        )
     return int(match[1]) - 1, int(match[2])
 
 

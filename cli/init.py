@@ -21,7 +21,7 @@ def command(
     roles: RoleFlags,
     reader: ReaderFlags,
 ) -> None:
-    """Make this folder a study: split a table into reference, validation and test.
+    """Start a study in this folder, by splitting a table into reference, validation and test.
 
     Example: kgml init adult.csv --target income
     """

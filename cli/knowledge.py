@@ -14,7 +14,7 @@ Data = Annotated[
     str | None,
     typer.Argument(
         metavar="DATA",
-        help="The biased table. Rows without a label stand for the rest of the population.",
+        help="The biased table. Rows whose target is blank stand for the rest of the population.",
     ),
 ]
 
@@ -29,22 +29,44 @@ class PopulationFlags:
 
     reference: Annotated[
         list[str] | None,
-        _knowledge("--reference", "An unbiased sample, with or without the target. One of each."),
+        _knowledge(
+            "--reference",
+            "An unbiased sample of the population. You can give one that has the target and one "
+            "that does not.",
+        ),
     ] = None
     marginals: Annotated[
         list[str] | None,
-        _knowledge("--marginals", "Some of the columns, with a count or share. Repeatable."),
+        _knowledge(
+            "--marginals",
+            "A published table, as from a census: some of the data's columns, and a count or share "
+            "for each of its cells. Repeatable.",
+        ),
     ] = None
     where: Annotated[
         list[str] | None,
-        _knowledge("--where", "The slice of the marginals, as in geo=AT or age=18+.", "DIM=VALUE"),
+        _knowledge(
+            "--where",
+            "Read only this part of the published tables, as in geo=AT or age=18+. Repeatable.",
+            "DIM=VALUE",
+        ),
     ] = None
     within: Annotated[
         list[str] | None,
-        _knowledge("--within", "The marginals' shares add up within each level of it.", "COL"),
+        _knowledge(
+            "--within",
+            "The published shares add up to 100% within each level of this column, as row "
+            "percentages do. Repeatable.",
+            "COL",
+        ),
     ] = None
     spec: Annotated[
-        str | None, _knowledge("--spec", "kgml's YAML, another tool's network file, or a network.")
+        str | None,
+        _knowledge(
+            "--spec",
+            "An expert's knowledge: a YAML spec of facts and probabilities, another tool's "
+            "Bayesian network file, or a kgml network's folder.",
+        ),
     ] = None
 
     def sources(
@@ -80,14 +102,17 @@ class KnowledgeFlags(PopulationFlags):
     follow_up: Annotated[
         str | None,
         _knowledge(
-            "--follow-up", "A labelled random sample of the table's rows that have no label."
+            "--follow-up",
+            "A random sample of the table's unlabelled rows whose labels you obtained later, such "
+            "as rejected applicants who were funded as a test.",
         ),
     ] = None
     outside_odds: Annotated[
         list[str] | None,
         _knowledge(
             "--outside-odds",
-            "How many times the odds of a class are in rows whose outcome was not seen.",
+            "Assume that rows whose outcome was not seen have LOW to HIGH times the odds of CLASS, "
+            "compared with similar labelled rows.",
             "CLASS=LOW:HIGH",
         ),
     ] = None
@@ -95,7 +120,8 @@ class KnowledgeFlags(PopulationFlags):
         str | None,
         _knowledge(
             "--outside-shift",
-            "How far an amount is above that of like rows, in rows where it was not seen.",
+            "Assume that a numeric target is LOW to HIGH higher in rows where it was not seen, "
+            "compared with similar labelled rows.",
             "LOW:HIGH",
         ),
     ] = None

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 def command(
     data: Annotated[
         str | None,
-        typer.Argument(metavar="[DATA]", help="The rows to count. In a study: reference."),
+        typer.Argument(
+            metavar="[DATA]",
+            help="The rows to learn from. In a study, the default is its reference table.",
+        ),
     ] = None,
     *,
     k: Annotated[
@@ -29,39 +32,57 @@ def command(
         typer.Option(
             "--k",
             metavar="N",
-            help="The most parents that a column learns; KDB adds the target.",
+            help="The most parents that a column may get in the graph. With kdb, the target is one "
+            "more.",
             show_default="chosen on held-out rows",
         ),
     ] = None,
     structure: Annotated[
         str | None,
         typer.Option(
-            metavar="nb|tan|kdb|hill-climb", help="The kind of graph.", show_default="kdb"
+            metavar="nb|tan|kdb|hill-climb",
+            help="The kind of graph: naive Bayes, tree-augmented naive Bayes, k-dependence Bayes, "
+            "or one found by hill climbing.",
+            show_default="kdb",
         ),
     ] = None,
     spec: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="kgml's YAML, another tool's network file, or a network."
+            metavar="FILE",
+            help="An expert's knowledge: a YAML spec of facts and probabilities, another tool's "
+            "Bayesian network file, or a kgml network's folder.",
         ),
     ] = None,
     marginals: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A table of counts or shares to meet. Repeatable."),
+        typer.Option(
+            metavar="FILE",
+            help="A published table of counts or shares that the network must match. Repeatable.",
+        ),
     ] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(metavar="DIM=VALUE", help="The slice of the marginals: geo=AT, age=18+."),
+        typer.Option(
+            metavar="DIM=VALUE",
+            help="Read only this part of the published tables, as in geo=AT or age=18+. "
+            "Repeatable.",
+        ),
     ] = None,
     within: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="The marginals' shares add up within each level of it."),
+        typer.Option(
+            metavar="COL",
+            help="The published shares add up to 100% within each level of this column, as row "
+            "percentages do. Repeatable.",
+        ),
     ] = None,
     biased: Annotated[
         bool | None,
         typer.Option(
             "--biased/--unbiased",
-            help="What DATA is. With marginals or selection columns, it is taken to be biased.",
+            help="Whether DATA is a biased sample. By default it is taken to be one if there are "
+            "marginals or facts, or if the spec names selection columns.",
         ),
     ] = None,
     out: Annotated[

@@ -16,36 +16,61 @@ if TYPE_CHECKING:
 @flag_groups
 def command(
     data: Annotated[
-        str | None, typer.Argument(metavar="[DATA]", help="The table. In a study: reference.")
+        str | None,
+        typer.Argument(
+            metavar="[DATA]",
+            help="The table to drop rows from. In a study, the default is its reference table.",
+        ),
     ] = None,
     *,
     method: Annotated[
         str | None,
-        typer.Option(metavar="rf|shap", help="How to rank the values.", show_default="rf"),
+        typer.Option(
+            metavar="rf|shap",
+            help="Rank the values by a random forest's importances (rf), or by SHAP values (shap).",
+            show_default="rf",
+        ),
     ] = None,
     top: Annotated[
-        int | None, typer.Option(metavar="N", help="How many values to take.", show_default="2")
+        int | None,
+        typer.Option(
+            metavar="N", help="How many of the most important values to choose.", show_default="2"
+        ),
     ] = None,
     per_column: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The most values from one column.", show_default="1"),
+        typer.Option(
+            metavar="N", help="The most values to choose from any one column.", show_default="1"
+        ),
     ] = None,
     where: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COL=VALUE",
-            help="Name a value instead of ranking: sex=Female, 'age>=50'. Repeatable.",
+            help="Choose a value yourself instead of by rank, as in sex=Female or 'age>=50'. "
+            "Repeatable.",
         ),
     ] = None,
     drop: Annotated[
-        str, typer.Option(metavar="SHARE", help="The share of those rows to drop: 0.8 or 80%.")
+        str,
+        typer.Option(
+            metavar="SHARE",
+            help="The share of the rows with a chosen value to drop, as in 0.8 or 80%.",
+        ),
     ] = "1",
     only_class: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="Drop rows of this class only. Of an amount: '>1200'."),
+        typer.Option(
+            metavar="CLASS",
+            help="Drop only the rows that are of this class. For a numeric target, give a range of "
+            "it, such as '>1200'.",
+        ),
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Where to write. In a study: biased.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Where to write. In a study, the default is its biased table."
+        ),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -63,8 +88,8 @@ def command(
 
     if where and roles.given().keys() - {"target", "categorical", "numeric"}:
         raise KgmlError(
-            "--weight, --group, --strata, --not-predictor, --ignore and --keep shape the ranking, "
-            "and --where needs none. Leave them out."
+            "--weight, --group, --strata, --not-predictor, --ignore and --keep affect only how "
+            "values are ranked, and with --where nothing is ranked. Leave them out."
         )
     here = find_workspace()
     table = here.table(data, reader.options(), default="reference")

@@ -21,33 +21,61 @@ if TYPE_CHECKING:
     from kgml.study.workspace import Workspace
 
 Seed = Annotated[
-    int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same bytes.")
+    int,
+    typer.Option(
+        min=0,
+        max=2**32 - 1,
+        metavar="N",
+        help="The random seed. On one machine, the same seed gives exactly the same output.",
+    ),
 ]
 Carry = Annotated[
     list[str] | None,
-    typer.Option(metavar="COL", help="Copy it into the weights, beside the keys. Repeatable."),
+    typer.Option(
+        metavar="COL",
+        help="Copy this column into the weights file. Columns named like a key, such as id, are "
+        "always copied. Repeatable.",
+    ),
 ]
 Bounds = Annotated[
     str | None,
-    typer.Option(metavar="LOW:HIGH", help="Limits on a weight over its start, as in 0.3:3."),
+    typer.Option(
+        metavar="LOW:HIGH",
+        help="Keep each weight from LOW to HIGH times its starting weight, as in 0.3:3. Both are "
+        "scaled to average 1.",
+    ),
 ]
 Population = Annotated[
-    float | None, typer.Option(metavar="N", help="Its size. Weights add up to it, and give totals.")
+    float | None,
+    typer.Option(
+        metavar="N",
+        help="The population's size. The weights then add up to it, and totals can be estimated.",
+    ),
 ]
 Wave = Annotated[
-    str | None, typer.Option(metavar="COL", help="Weight each of its levels by itself.")
+    str | None,
+    typer.Option(
+        metavar="COL",
+        help="The column of survey waves. Each wave is weighted to the population separately.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")]
 ModelName = Annotated[
     str | None,
     typer.Option(
-        "--model", metavar="MODEL", help="A model's folder or name. In a study: the latest."
+        "--model",
+        metavar="MODEL",
+        help="A model's folder or name. In a study, the default is its latest model.",
     ),
 ]
 NetworkName = Annotated[
     str | None,
-    typer.Option("--network", metavar="NETWORK", help="A network's folder. In a study: its own."),
+    typer.Option(
+        "--network",
+        metavar="NETWORK",
+        help="A Bayesian network's folder. In a study, the default is its own network.",
+    ),
 ]
 
 
@@ -89,28 +117,45 @@ class ReaderFlags:
     """What settles a file that kgml cannot read unaided. FILE=VALUE holds for that file alone."""
 
     delimiter: Annotated[
-        list[str] | None, _reading("--delimiter", "CHAR", "One character, or tab, space and so on.")
+        list[str] | None,
+        _reading(
+            "--delimiter",
+            "CHAR",
+            "What separates cells: one character, or comma, semicolon, tab, pipe or space.",
+        ),
     ] = None
     header: Annotated[
-        bool | None, _reading("--header/--no-header", None, "Whether the first row holds names.")
+        bool | None,
+        _reading("--header/--no-header", None, "Whether the first row holds the column names."),
     ] = None
     columns: Annotated[
         list[str] | None, _reading("--columns", "A,B,...", "Column names for a file that has none.")
     ] = None
     skip_rows: Annotated[
-        list[str] | None, _reading("--skip-rows", "N", "Lines to pass over at the top.")
+        list[str] | None, _reading("--skip-rows", "N", "How many lines to skip at the top.")
     ] = None
     decimal: Annotated[
-        list[str] | None, _reading("--decimal", ".|,", "Settles numbers such as 1,234.")
+        list[str] | None,
+        _reading(
+            "--decimal",
+            ".|,",
+            "The decimal mark, for numbers such as 1,234 that can be read in two ways.",
+        ),
     ] = None
     missing: Annotated[
         list[str] | None,
-        _reading("--missing", "CODE|COL=CODE", "What marks a missing cell. Repeatable."),
+        _reading(
+            "--missing",
+            "CODE|COL=CODE",
+            "A value that means missing, in all columns or in one. Repeatable.",
+        ),
     ] = None
     encoding: Annotated[
         list[str] | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
     ] = None
-    sheet: Annotated[list[str] | None, _reading("--sheet", "NAME", "A workbook's sheet.")] = None
+    sheet: Annotated[
+        list[str] | None, _reading("--sheet", "NAME", "The sheet of a workbook to read.")
+    ] = None
 
     def options(self) -> "ReadOptions":
         from kgml.data.options import CommandOptions
@@ -124,24 +169,43 @@ class ReaderFlags:
 class ColumnFlags:
     """What each column is for, where there may be no target and no model."""
 
-    weight: Annotated[str | None, _role("--weight", "Row weights, as from a survey.")] = None
+    weight: Annotated[
+        str | None, _role("--weight", "The column of sampling weights, as from a survey.")
+    ] = None
     group: Annotated[
         str | None,
-        _role("--group", "Clusters: rows that were drawn together. No split divides one."),
+        _role(
+            "--group",
+            "The column of clusters: rows that were sampled together, such as a household. "
+            "Intervals allow for them, and a split keeps each one whole.",
+        ),
     ] = None
     strata: Annotated[
-        str | None, _role("--strata", "Sampling strata. Each --group is nested in its stratum.")
+        str | None,
+        _role(
+            "--strata",
+            "The column of sampling strata. Each --group cluster is nested in its stratum.",
+        ),
     ] = None
-    ignore: Annotated[list[str] | None, _role("--ignore", "Leave it out. Repeatable.")] = None
+    ignore: Annotated[list[str] | None, _role("--ignore", "Leave this column out. Repeatable.")] = (
+        None
+    )
     keep: Annotated[
         list[str] | None,
-        _role("--keep", "Use it, though it looks like an identifier, date or text. Repeatable."),
+        _role(
+            "--keep",
+            "Use this column, though it looks like an identifier, a date or free text. Repeatable.",
+        ),
     ] = None
     categorical: Annotated[
-        list[str] | None, _role("--categorical", "Its values are codes, not amounts. Repeatable.")
+        list[str] | None,
+        _role(
+            "--categorical",
+            "Treat this column's values as categories, even if they are numbers. Repeatable.",
+        ),
     ] = None
     numeric: Annotated[
-        list[str] | None, _role("--numeric", "Its values are amounts. Repeatable.")
+        list[str] | None, _role("--numeric", "Treat this column's values as numbers. Repeatable.")
     ] = None
 
     def given(self) -> dict[str, Any]:
@@ -153,7 +217,11 @@ class ColumnFlags:
 class ModelFlags(ColumnFlags):
     not_predictors: Annotated[
         list[str] | None,
-        _role("--not-predictor", "Serves diagnosis and results, and moves no score. Repeatable."),
+        _role(
+            "--not-predictor",
+            "Use this column to diagnose bias and to break down results, but never to predict, as "
+            "for a protected attribute. Repeatable.",
+        ),
     ] = None
 
 

@@ -18,26 +18,40 @@ def command(
     threshold: Annotated[
         float | None,
         typer.Option(
-            metavar="P", help="Predict the rarer of two classes from this probability up."
+            metavar="P",
+            help="Predict the rarer of two classes wherever its probability is at least P.",
         ),
     ] = None,
     quantile: Annotated[
         list[float] | None,
-        typer.Option(metavar="P", help="Of an amount: 0.9 adds the column q_0.9. Repeatable."),
+        typer.Option(
+            metavar="P",
+            help="Also predict this quantile of a numeric target; 0.9 adds the column q_0.9. "
+            "Repeatable.",
+        ),
     ] = None,
     carry: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Copy a column, such as an identifier. Repeatable."),
+        typer.Option(
+            metavar="COL",
+            help="Copy a column of DATA, such as an identifier, into the output. Repeatable.",
+        ),
     ] = None,
     reasons: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="Add the N values that most favour or move each prediction."
+            metavar="N",
+            help="Add the N values of each row that most favour its predicted class, or that move "
+            "its predicted amount furthest.",
         ),
     ] = None,
     of_class: Annotated[
         str | None,
-        typer.Option("--class", metavar="CLASS", help="Give the reasons for this class instead."),
+        typer.Option(
+            "--class",
+            metavar="CLASS",
+            help="Give the reasons for this class, whichever class is predicted.",
+        ),
     ] = None,
     device: Device = "auto",
     seed: Seed = 0,

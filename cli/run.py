@@ -25,15 +25,23 @@ class CutFlags:
         bool,
         typer.Option(
             "--quick",
-            help="600 rows, 2 epochs, one split and no download: a check, not a result.",
+            help="Check that the recipe runs, with 600 rows, 2 epochs, one split and no download. "
+            "The figures are not results.",
             rich_help_panel="A smaller run",
         ),
     ] = False
-    model: Annotated[list[str] | None, _cut("NAME", "Only this model. Repeatable.")] = None
-    preset: Annotated[str | None, _cut("paper|default", "Only these settings.")] = None
-    rows: Annotated[float | None, _cut("N", "Rows of each table.", min=50, max=1e9)] = None
-    repeats: Annotated[int | None, _cut("N", "Rounds of the protocol.", min=1, max=1000)] = None
-    epochs: Annotated[int | None, _cut("N", "At most this many epochs.", min=1)] = None
+    model: Annotated[list[str] | None, _cut("NAME", "Run only this model. Repeatable.")] = None
+    preset: Annotated[
+        str | None,
+        _cut("paper|default", "Run only with the paper's settings, or only with kgml's defaults."),
+    ] = None
+    rows: Annotated[
+        float | None, _cut("N", "Use at most N rows of each table.", min=50, max=1e9)
+    ] = None
+    repeats: Annotated[
+        int | None, _cut("N", "How many times to repeat the experiment.", min=1, max=1000)
+    ] = None
+    epochs: Annotated[int | None, _cut("N", "Train for at most N epochs.", min=1)] = None
 
 
 @flag_groups
@@ -42,7 +50,9 @@ def command(
     recipe: Annotated[str | None, typer.Argument(help="A recipe's name, or a YAML file.")] = None,
     *,
     list_them: Annotated[bool, typer.Option("--list", help="List the recipes.")] = False,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the tables are.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder that holds the tables.")
+    ] = None,
     table: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,7 +64,12 @@ def command(
         bool, typer.Option(help="Fetch public tables that are not under --data.")
     ] = True,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Holds each recipe's results, and finished fits.")
+        Path,
+        typer.Option(
+            metavar="DIR",
+            help="The folder for each recipe's results, and for the finished fits that let a run "
+            "resume.",
+        ),
     ] = Path("runs"),
     cuts: CutFlags,
     reader: ReaderFlags,
@@ -113,7 +128,9 @@ def _refuse_all_but(context: typer.Context, *allowed: str) -> None:
     for flag in context.command.params:
         source = context.get_parameter_source(flag.name or "")
         if flag.name not in allowed and source is not None and source.name == "COMMANDLINE":
-            raise KgmlError(f"--list runs nothing, so {flag.opts[0]} cannot act. Drop one of them.")
+            raise KgmlError(
+                f"--list runs nothing, so {flag.opts[0]} has no effect. Drop one of them."
+            )
 
 
 def _list(as_json: bool) -> None:
@@ -134,7 +151,10 @@ def _tables(names: list[str], reader: ReaderFlags, roles: RoleFlags) -> "dict[st
 
     files = [name for name in names if name.casefold() not in DATASETS]
     if not files and (roles != RoleFlags() or reader != ReaderFlags()):
-        raise KgmlError("Options for columns and files act on your own table. Add --table FILE.")
+        raise KgmlError(
+            "The options for columns and for reading files apply only to a table of your own. Add "
+            "--table FILE."
+        )
     for name in files:
         if not Path(name).suffix and not Path(name).exists():
             raise KgmlError(f"No table or file is called {name!r}. {suggestion(name, DATASETS)}")

@@ -35,27 +35,70 @@ class SettingsFlags:
     architecture: Annotated[
         str | None,
         _flag(
-            "NAME", "wbdf (default), w, b, d, f, lr, wd, xdeepfm, dcn, fm, fnn, ipnn, fibinet, onn."
+            "NAME",
+            "wbdf (wide, broad, deep and factorized; the default), one of its parts alone (w, b, "
+            "d, f), or a baseline: lr, wd, xdeepfm, dcn, fm, fnn, ipnn, fibinet, onn.",
         ),
     ] = None
-    preset: Annotated[str | None, _flag("paper", "The method as the paper prints it.")] = None
-    without: Annotated[str | None, _flag("PART,...", "Parts to leave out.")] = None
-    freeze: Annotated[str | None, _flag("PART,...", "Parts to keep as they are in --start.")] = None
-    broad: Annotated[str | None, _flag("frozen|eq7|eq6", "How the BIN is trained.")] = None
-    attention: Annotated[str | None, _flag("gate|eq8|none", "How the parts are joined.")] = None
-    numbers: Annotated[str | None, _flag("piecewise|bins", "How numbers are embedded.")] = None
-    weigh: Annotated[str | None, _flag("sources|rows", "What weighs equally in a mix.")] = None
-    k: Annotated[int | None, _flag("N", "Parents a column has in a BIN learnt here.")] = None
+    preset: Annotated[
+        str | None, _flag("paper", "Use the method and settings as the paper describes them.")
+    ] = None
+    without: Annotated[
+        str | None,
+        _flag("PART,...", "The parts to leave out, of wide, broad, deep and factorized."),
+    ] = None
+    freeze: Annotated[
+        str | None, _flag("PART,...", "The parts to keep as they are in the --start model.")
+    ] = None
+    broad: Annotated[
+        str | None,
+        _flag(
+            "frozen|eq7|eq6",
+            "Keep the tables of the Bayesian network (the BIN, or broad part) fixed, or train them "
+            "by the paper's equation 7 or 6.",
+        ),
+    ] = None
+    attention: Annotated[
+        str | None,
+        _flag(
+            "gate|eq8|none",
+            "How the parts are combined: by a learnt gate, by the paper's equation 8, or as a "
+            "plain sum.",
+        ),
+    ] = None
+    numbers: Annotated[
+        str | None,
+        _flag("piecewise|bins", "Embed a numeric column piecewise linearly, or by its bins."),
+    ] = None
+    weigh: Annotated[
+        str | None,
+        _flag(
+            "sources|rows",
+            "In a mix, give equal weight to each table (sources) or to each row (rows).",
+        ),
+    ] = None
+    k: Annotated[
+        int | None,
+        _flag(
+            "N",
+            "The most parents of a column, besides the target, if the Bayesian network is learnt "
+            "here.",
+        ),
+    ] = None
     embedding: Annotated[int | None, _flag("N", "Size of each column's embedding.")] = None
     hidden: Annotated[str | None, _flag("N,N,N", "Units in each deep layer.")] = None
     cin: Annotated[str | None, _flag("N,N,N", "Feature maps in each factorized layer.")] = None
     dropout: Annotated[float | None, _flag("SHARE", "Dropout in the deep layers.")] = None
-    epochs: Annotated[int | None, _flag("N", "At most this many epochs.")] = None
-    patience: Annotated[
-        int | None, _flag("N", "Stop after N epochs without gain; 0 never stops early.")
+    epochs: Annotated[
+        int | None, _flag("N", "Train for at most N epochs (passes over the rows).")
     ] = None
-    batch_size: Annotated[int | None, _flag("N", "Rows in a step.")] = None
-    learning_rate: Annotated[float | None, _flag("RATE", "Size of a step.")] = None
+    patience: Annotated[
+        int | None, _flag("N", "Stop after N epochs without improvement; 0 never stops early.")
+    ] = None
+    batch_size: Annotated[int | None, _flag("N", "The number of rows in each training step.")] = (
+        None
+    )
+    learning_rate: Annotated[float | None, _flag("RATE", "The optimiser's step size.")] = None
 
     def settings(self, *, network_given: bool, from_generated: bool) -> "Settings":
         from kgml.classifiers.settings import Settings
@@ -83,19 +126,27 @@ def command(
     *,
     mix: Annotated[
         str | None,
-        typer.Option(metavar="A,B:3", help="Tables to mix. They weigh equally, or as given."),
+        typer.Option(
+            metavar="A,B:3",
+            help="Train on several tables. They get equal weight, unless a number after a colon "
+            "gives a table more or less.",
+        ),
     ] = None,
     network: Annotated[
         str | None,
         typer.Option(
-            "--network", metavar="NETWORK", help="The BIN. Default: the generated rows' own."
+            "--network",
+            metavar="NETWORK",
+            help="The Bayesian network (BIN) to use as the broad part. The default is the one that "
+            "the generated rows came from.",
         ),
     ] = None,
     validation: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="Rows that decide when to stop.")
+        str | None,
+        typer.Option(metavar="TABLE", help="Held-out rows that decide when training stops."),
     ] = None,
     start: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="A model to go on training.")
+        str | None, typer.Option(metavar="MODEL", help="Continue training from this model.")
     ] = None,
     out: Annotated[str | None, typer.Option(metavar="MODEL", help="The model's folder.")] = None,
     flags: SettingsFlags,
@@ -132,7 +183,10 @@ def command(
     }
     generated = [name for name, source in sources.items() if source.generated]
     if flags.preset and start:
-        raise KgmlError("The model to start from has its own form, so --preset cannot act.")
+        raise KgmlError(
+            "The --start model already has its architecture, so --preset does not apply. Leave out "
+            "one of them."
+        )
     settings = flags.settings(network_given=bool(network), from_generated=bool(generated))
     bin_folder = None if network is None else here.network(network)
     if network is None and start is None and "broad" in chosen_parts(settings):
@@ -230,7 +284,7 @@ def _show(model: "Model", folder: Path, as_json: bool) -> None:
     if as_json:
         print_json({"model": str(folder), "epochs": len(model.history), "best": best} | model.about)
         return
-    say(f"Saved {folder}: epoch {best['epoch']} of {len(model.history)}.")
+    say(f"Saved {folder}, as it stood after epoch {best['epoch']} of {len(model.history)}.")
     if model.is_amount and "validation_loss" in best:
         rmse = (
             Amount.of(model.learnt.schema.target_column).sd * (2 * best["validation_loss"]) ** 0.5

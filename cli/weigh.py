@@ -32,12 +32,21 @@ def command(
     ] = None,
     bounds: Bounds = None,
     replicates: Annotated[
-        int, typer.Option(metavar="N", help="Add so many bootstrap replicates of the weights.")
+        int,
+        typer.Option(
+            metavar="N",
+            help="Add N columns of bootstrap replicate weights, from which other software can work "
+            "out standard errors.",
+        ),
     ] = 0,
     population: Population = None,
     wave: Wave = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Draw the weights and the balance.")
+        Path | None,
+        typer.Option(
+            metavar="FILE.html",
+            help="Write an HTML report of the weights, and of how well they match the population.",
+        ),
     ] = None,
     carry: Carry = None,
     roles: ColumnFlags,
@@ -45,7 +54,7 @@ def command(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Give each row a weight, under which the table meets what you know.
+    """Give each row a weight, so that the table matches what you know about the population.
 
     Example: kgml weigh panel.sav --marginals census.csv --bounds 0.2:5 --out weights.csv
     """

@@ -91,14 +91,14 @@ def diagnose(
     questions: str | os.PathLike[str] | None = None,
     seed: int = 0,
 ) -> Diagnosis:
-    """Say how `table` differs from its population.
+    """Say how `table` differs from its population: which kinds of row are too rare or too common.
 
-    An unbiased table gets a finding less than 3 times in 100. A bias that the knowledge is too
-    thin to show gets none. The other arguments are those of `correct`.
+    An unbiased table gets a false finding less than 3 times in 100. A bias is missed if too little
+    is known of the population to show it. The other arguments are those of `correct`.
 
     Args:
-        questions: A new YAML file, for the facts that are most worth asking an expert for. It
-            needs no other knowledge.
+        questions: Write the questions that are most worth asking an expert to this new YAML file.
+            That needs no knowledge of the population.
     """
     if questions is not None:
         check_questions_path(questions)
@@ -135,15 +135,18 @@ def weigh(
     carry: Names = (),
     seed: int = 0,
 ) -> Weighing:
-    """Give each row a weight, under which the table meets the knowledge. It needs no target.
+    """Give each row a weight, so that the table matches what is known of the population.
 
-    The knowledge is as for `correct`, and the columns from `weight` to `numeric` as in `Roles`.
+    It needs no target. The arguments from `reference` to `spec` are those of `correct`, and those
+    from `weight` to `numeric` name columns, as in `Roles`.
 
     Args:
-        bounds: As in `(0.3, 3)`: limits on a weight over its starting weight, both averaging 1.
-        replicates: So many bootstrap replicates of the weights, each calibrated again.
-        population: Its size, which the weights then add up to. Otherwise they average 1.
-        wave: A column, each of whose levels is weighted to the population by itself.
+        bounds: Limits on the ratio of each weight to its starting weight, as in `(0.3, 3)`. Both
+            weights are scaled to average 1.
+        replicates: How many sets of bootstrap replicate weights to add. Each is calibrated anew.
+        population: The population's size, which the weights then add up to. Otherwise they
+            average 1.
+        wave: The column of survey waves. Each wave is weighted to the population separately.
         carry: Columns to copy into the weights, beside those that are named like a key.
     """
     table = open_table(table, name="the data")
@@ -188,23 +191,29 @@ def estimate(
     carry: Names = (),
     seed: int = 0,
 ) -> Estimates:
-    """Give the population's class shares, or the mean of an amount, with what they rest on.
+    """Estimate the population's class shares, or the mean of an amount (a numeric target).
 
-    Without unbiased labels the basis is "assumed", and the plausible range is no guarantee:
-    selection on the outcome can leave no trace. The other arguments are those of `weigh` and
-    `correct`.
+    Each figure has a basis. It is "measured" if unbiased labels support it. Otherwise it is
+    "assumed", and has a plausible range that allows for some unmeasured selection. That range is no
+    guarantee, since selection on the outcome can leave no trace in the other columns. The other
+    arguments are those of `weigh` and `correct`.
 
     Args:
-        target: One column or several. A `Roles` among them speaks for them all. Several share the
-            weights of `weigh`, and each figure is a weighted mean of those who answered.
-        by: Breakdowns, each a column, or "A,B" for the cells of two.
-        quantiles: Of each amount, as in `[0.5, 0.9]`.
-        versus: As in `{"sex": "female"}`: each other group's difference from it, and ratio to it.
-        regress: The terms of the population's linear or logistic regression.
-        areas: A row for each level of a `by` column, with predictors for a small-area model.
-        population: Its size, which gives totals.
-        wave: A column of waves, each weighted by itself and compared with the one before.
-        tipping: A value that matters, as `{"yes": 0.21}`, or for an amount the number alone.
+        target: The column to estimate, or several. If one is given as `Roles`, those roles apply to
+            all. Several targets share the weights of `weigh`, and each figure is then a weighted
+            mean of those who answered.
+        by: Also estimate for each value of these columns. "A,B" gives each combination of two.
+        quantiles: Also estimate these quantiles of each amount, as in `[0.5, 0.9]`.
+        versus: A group, as in `{"sex": "female"}`. Each other group is compared with it, as a
+            difference and as a ratio.
+        regress: Estimate the population's linear or logistic regression on these columns.
+        areas: A table of predictors for a small-area model, with a row for each level of a `by`
+            column.
+        population: The population's size. With it, totals are estimated too.
+        wave: The column of survey waves. Each is weighted separately, and compared with the one
+            before.
+        tipping: Say how strong unmeasured selection would have to be to move the estimate to this
+            value. Give it as in `{"yes": 0.21}`, or for an amount as a number.
     """
     table = open_table(table, name="the data")
     given = Given(
@@ -258,8 +267,9 @@ def evaluate(
 ) -> Evaluation:
     """Say how well a model does on the labelled rows of `data`, and on the population.
 
-    The population's figures come with any knowledge, which is as for `correct`, or with rows that
-    have no label. A kgml model also says which columns have drifted from its own population.
+    The population's figures are given if `data` has rows without a label, or if any knowledge is
+    given; the arguments from `reference` to `outside_shift` are those of `correct`. For a kgml
+    model, the result also says which columns have drifted from the population that it was made for.
 
     Args:
         model: A kgml model or its folder, or a fitted scikit-learn estimator.
@@ -268,9 +278,10 @@ def evaluate(
             class but one, or one column of points. For an amount, the column of predictions.
         threshold: Cut-offs on the chance of the class that a lone `score` names, or else of the
             rarest. Rows below one are accepted.
-        by: Breakdowns, each a column, or "A,B" for the cells of two. Dates go by period.
+        by: Also evaluate for each value of these columns. "A,B" gives each combination of two, and
+            dates go by period.
         weight: A column of sampling weights.
-        group: A column of clusters. The intervals count each cluster as one draw.
+        group: A column of clusters: rows that were sampled together. The intervals allow for them.
         strata: A column of sampling strata. Each `group` is nested in its stratum.
     """
     if data is None:
@@ -312,10 +323,12 @@ def choose(
     outside_shift: ShiftLike = None,
     seed: int = 0,
 ) -> Choice:
-    """Pick `n` rows to go and label: of an unlabelled reference, or else of the table's own.
+    """Pick the `n` unlabelled rows whose labels would tell most about the population.
 
-    Filled in and with their weights, they are a `reference` or a `follow_up`. The other arguments
-    are those of `correct`.
+    They come from a reference without labels if there is one, and otherwise from the table's own
+    unlabelled rows. Once you have filled in their labels, pass them with their weights as
+    `reference` in the first case, or as `follow_up` in the second. The other arguments are those of
+    `correct`.
     """
     given = Given(
         reference,
@@ -354,23 +367,26 @@ def correct(
 ) -> Correction:
     """Train on a biased table, correct the model with what is known, and say whether it helped.
 
-    It cannot repair a bias that the knowledge says nothing about, and without unbiased labels
-    its verdict is "unmeasured". A target of over 20 different numbers is an amount, unless `Roles`
-    name it as categorical.
+    The arguments from `reference` to `outside_shift` are the knowledge: what is known of the
+    population. It cannot repair a bias that they say nothing about, and without unbiased labels
+    its verdict is "unmeasured". A target of over 20 different numbers is an amount, which gets a
+    regression, unless `Roles` name it as categorical.
 
     Args:
         table: The biased rows. Those without a label count as the rest of the population.
         target: The column to predict, or `Roles` for the other columns too. A spec may name it.
         reference: Unbiased rows, with or without the target: one table or several.
         follow_up: A labelled random sample of the table's rows that have no label.
-        marginals: Published tables: some of the columns, and `count` or `share`.
-        where: The slice of them to read, as in `{"geo": "AT", "age": "18+"}`.
-        within: The columns within whose levels their shares add up.
-        spec: An expert's spec, another tool's network, or a kgml network.
-        outside_odds: As in `{"yes": (2, 4)}`: rows whose outcome was not seen have 2 to 4 times
-            the odds of "yes" of like rows whose outcome was.
-        outside_shift: The same for an amount, as in `(100, 300)`: they lie so far above.
-        test: Unbiased labelled rows that serve the verdict only.
+        marginals: Published tables, as from a census. Each has some of the table's columns, and a
+            column named `count` or `share`.
+        where: The part of those tables to read, as in `{"geo": "AT", "age": "18+"}`.
+        within: The columns within each of whose levels the published shares add up to 100%.
+        spec: An expert's knowledge: a YAML spec, another tool's network file, or a kgml network.
+        outside_odds: An assumption, as in `{"yes": (2, 4)}`: rows whose outcome was not seen have
+            2 to 4 times the odds of "yes", compared with similar labelled rows.
+        outside_shift: The same for an amount, as in `(100, 300)`: amounts that were not seen are
+            100 to 300 higher than those of similar labelled rows.
+        test: Unbiased labelled rows that are used only to test whether the correction helped.
         classifier: wbdf (the default), lightgbm, logistic, or a scikit-learn estimator. A fitted
             estimator is used as it is; another is cloned and fitted.
         score: In place of a classifier, as in `{"yes": "risk"}`: your own model's probabilities,
@@ -410,16 +426,17 @@ def distil(
     weight: str | None = None,
     seed: int = 0,
 ) -> Distillation:
-    """Teach one small model the answers of a corrected one, on real rows and generated ones.
+    """Train one small model (the student) to imitate a corrected model (the teacher).
 
-    It is close on rows like the population's, and may be far off on others.
+    It learns from real rows and generated ones. It is close to the teacher on rows like the
+    population's, and may be far off on others.
 
     Args:
         teacher: The result of `correct`, or the folder that it was saved to.
         form: trees, or scorecard for points that add up to the log odds. An amount takes trees.
-        points_to_double: A lender's scale: so many more points double the odds against the rarer
-            class.
-        anchor: Points on that scale, and their odds. By default 600 points are 50 to 1.
+        points_to_double: Scale a scorecard so that this many more points double the odds against
+            the rarer class.
+        anchor: One score on that scale, and its odds. By default 600 points mean odds of 50 to 1.
         threshold: Count the decisions that change at this probability of the rarer class.
         test: Unbiased labelled rows, on which both models' log losses or RMSEs are measured.
         weight: The column with their weights.
@@ -472,11 +489,12 @@ def check_generated(
     Args:
         generated: The rows to check.
         data: Real rows: those that the network learnt from, to look for copies of rare ones, or
-            others from the same population, for an unflattered likeness.
+            others from the same population, for a fair measure of how alike the rows are.
         network: The network that the rows came from, or its folder.
         weight: The real rows' weights. By default, the column that the network was learnt with.
-        group: Likewise, the column that says whose each real row is.
-        given: The values that the rows were drawn given. Only real rows with them are compared.
+        group: Likewise, the column that says which person or cluster each real row belongs to.
+        given: The values that were fixed when the rows were drawn. Only real rows that have them
+            are compared.
         seed: Chooses the rows of a large table on which likeness is measured.
     """
     network = network if isinstance(network, Network) else Network.load(network)

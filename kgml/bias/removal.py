@@ -137,7 +137,7 @@ def make_biased(
         raise KgmlError(f"--drop {drop:g} is too small to remove a row. Raise it.")
     if kept.mean() < SMALL_SHARE:
         logger.warning(
-            "Only %.1f%% of the rows are left. Lower --drop for more.", 100 * kept.mean()
+            "Only %.1f%% of the rows are left. Lower --drop to keep more.", 100 * kept.mean()
         )
 
     def shift(value: Condition, importance: float | None = None) -> Shift:
@@ -184,7 +184,9 @@ def _check_options(
     ranking = {"--method": method, "--top": top, "--per-column": per_column}
     for flag, given in ranking.items():
         if where and given is not None:
-            raise KgmlError(f"--where names the values, so {flag} has nothing to do. Give one.")
+            raise KgmlError(
+                f"--where names the values, so {flag} has nothing to do. Give only one of the two."
+            )
         if isinstance(given, int) and given < 1:
             raise KgmlError(f"{flag} must be at least 1, not {given}.")
     if method is not None and method not in METHODS:
@@ -228,8 +230,8 @@ def _choose(
         logger.info("Skipped %d more values; the record lists them.", len(skipped) - _NOTED_SKIPS)
     if not chosen:
         raise KgmlError(
-            f"No value can be dropped and leave {FEWEST_ROWS} rows, a tenth of the table and two "
-            "classes. Change --drop, or use a larger table."
+            f"No value can be dropped while leaving at least {FEWEST_ROWS} rows, a tenth of the "
+            "table and two classes. Change --drop, or use a larger table."
         )
     if len(chosen) < top:
         logger.warning("Only %d of the %d values asked for could be dropped.", len(chosen), top)

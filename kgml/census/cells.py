@@ -194,7 +194,7 @@ def _with_answers(name: str, column: Column, axis: int, cells: Sequence[Cell]) -
     logger.log(
         logging.WARNING if share > _FEW_UNSTATED else logging.INFO,
         f"Passed over {' and '.join(map(repr, silent))} in {name}, {share:.1%} of it: no row has "
-        f"that {column.name!r}. The table is met among the others.",
+        f"that {column.name!r}. The table's shares are matched among the other levels.",
     )
     return kept
 

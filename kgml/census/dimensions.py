@@ -66,7 +66,7 @@ def in_the_datas_words(
         cells = cells.rename(columns={chosen: column.name}).assign(**{column.name: own})
         other = [x for x in own.unique() if is_statistic(x, column)]
         if other:
-            logger.info(f"Passed over {', '.join(map(repr, other))} in {name}: it is no count.")
+            logger.info(f"Passed over {', '.join(map(repr, other))} in {name}: it is not a count.")
             cells = cells[~own.isin(other)]
     return cells, names
 

@@ -216,7 +216,7 @@ def _as_levels(file: Published, column: Column, headings: Sequence[str]) -> dict
         elif isinstance(column, Categorical) and not (is_band or label in chosen):
             logger.warning(
                 f"In {file.name}, the heading {heading!r} is read as a level of {column.name!r} "
-                f"that no row has. If it is none, pass --where '{column.name}!={label}'."
+                f"that no row has. If it is not a level, pass --where '{column.name}!={label}'."
             )
     return labels
 

@@ -69,7 +69,7 @@ def along_paths(
             rows[path] = {owner: step for owner, step in own if owner} | {heading: rest}
     if not owners:
         raise KgmlError(
-            f"No step of the labels of {name}, such as {[*paths][-1]!r}, is a level or a band of "
+            f"No part of the labels of {name}, such as {[*paths][-1]!r}, is a level or a band of "
             "one of the data's columns. Spell the data's levels as the table does."
         )
     cells = cells[cells[heading].isin(rows)]

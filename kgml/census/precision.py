@@ -136,8 +136,9 @@ def _half_width(
             distance = side * (figures[columns[kind]] - figures[subject])
             if (distance < 0).any():
                 raise KgmlError(
-                    f"{name}, row {distance.index[distance < 0][0] + 1}: {columns[kind]!r} is no "
-                    f"{kind} confidence limit of {subject!r}. Mend it, or remove the column."
+                    f"{name}, row {distance.index[distance < 0][0] + 1}: {columns[kind]!r} is on "
+                    f"the wrong side of {subject!r} to be its {kind} confidence limit. Correct it, "
+                    "or remove the column."
                 )
             distances.append(distance.to_numpy(float))
     return np.asarray(np.mean(distances, axis=0))

@@ -127,7 +127,10 @@ def one_slice(
         heading = next((h for h in varying if len(totals[h]) == 1), None)
         if not heading:
             break
-        logger.info(f"In {name}, {heading!r} is taken at its total, {totals[heading][0]!r}.")
+        logger.info(
+            f"In {name}, {heading!r} is taken at its total: only the rows with "
+            f"{totals[heading][0]!r} are read."
+        )
         cells = cells[cells[heading] == totals[heading][0]]
     open_ = [heading for heading in varying if heading not in chosen]
     if open_:

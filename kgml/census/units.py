@@ -119,7 +119,7 @@ def _multiplier(name: str, heading: str, cell: str) -> float:
     if _scale(cell) > 1 or cell.casefold() in ("units", MISSING_STATE):
         return _scale(cell)
     raise KgmlError(
-        f"In {name}, {heading!r} has {cell!r}, which is no multiplier that kgml knows. Write "
+        f"In {name}, {heading!r} has {cell!r}, which is not a multiplier that kgml knows. Write "
         "'units', 'thousands' or 'millions', or multiply the numbers out and remove the column."
     )
 

@@ -122,7 +122,10 @@ class AmountLearner:
         self, sources: Mapping[str, Source], roles: Roles, classes: Sequence[object], seed: int
     ) -> AmountClassifier:
         if any(source.offset for source in sources.values()):
-            raise KgmlError("An offset is on the logits of classes. For an amount, give a weight.")
+            raise KgmlError(
+                "An offset is added to the logits of classes, and this target is an amount. Give a "
+                "weight instead."
+            )
         mix = Mix.open(sources, roles, validation=self.validation, holds_out=False, seed=seed)
         target = mix.amount
         _warn_of_outlier(target.numbers(mix.sample[target.name]), target.name, mix.first.name)

@@ -40,7 +40,9 @@ def make_learner(
         raise KgmlError(f"There is no classifier {kind!r}. {suggestion(kind, _LEARNERS)}")
     if kind != "wbdf":
         if settings not in (None, Settings()):
-            raise KgmlError(f"--epochs and the other settings are WBDF's, and not for {kind}.")
+            raise KgmlError(
+                f"--epochs and the other settings are WBDF's, and do not apply to {kind}."
+            )
         check_cpu(kind, device)
     if score:
         return ScoresLearner(score)

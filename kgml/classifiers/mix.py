@@ -151,7 +151,11 @@ class Mix:
             table = each.table
             absent = [name for name in kinds if name not in table.columns]
             if absent:
-                logger.warning("%s lacks %s: taken as missing.", table.name, ", ".join(absent))
+                logger.warning(
+                    "%s lacks %s, so those values are taken as missing in its rows.",
+                    table.name,
+                    ", ".join(absent),
+                )
             extra = [name for name in table.columns if name not in self.first.columns]
             if extra:
                 logger.info("Left out %s, which %s lacks.", ", ".join(extra), self.first.name)

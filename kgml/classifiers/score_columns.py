@@ -133,7 +133,8 @@ class ScoresLearner:
             )
         if gaps.any():
             logger.warning(
-                "%s labelled rows of %s lack the score %r. Such a row starts from the mean.",
+                "%s labelled rows of %s lack the score %r. For such a row, the mean stands in for "
+                "the score.",
                 *(f"{gaps.sum():,}", table.name, name),
             )
         return _reading({target.name: name}, target, None, mix, seed)
@@ -193,7 +194,8 @@ def _check_scores(scores: pd.DataFrame, table: str, complete: bool) -> None:
         raise KgmlError(f"The score {names} in {table} is empty or constant. Check the column.")
     if gaps.any():
         logger.warning(
-            "%s labelled rows of %s lack the score %s. Such a row starts from the class shares.",
+            "%s labelled rows of %s lack the score %s. For such a row, the class shares stand in "
+            "for the score.",
             *(f"{gaps.sum():,}", table, names),
         )
 

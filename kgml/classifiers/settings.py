@@ -8,7 +8,11 @@ from kgml.errors import KgmlError, suggestion
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """docs/methods/classifier.md says what each one does."""
+    """The architecture, sizes and training schedule of WBDF, the neural classifier.
+
+    A setting that is left as None is chosen from the size and shape of the data.
+    docs/methods/classifier.md says what each one does.
+    """
 
     architecture: str = "wbdf"
     without: tuple[str, ...] = ()

@@ -32,7 +32,10 @@ def with_leaks_noted(sources: Sources, model: Model) -> Sources:
     """With a note, also logged, for each labelled table that the model seems to have seen."""
     scores = model.about.get("scores", {}).values()
     others = Features(tuple(c for c in sources.features.columns if c.name not in scores))
-    notes, mark = [], "closer" if model.is_amount else "right more often than they claim, and"
+    notes, mark = (
+        [],
+        "closer" if model.is_amount else "right more often than they claim, and more often",
+    )
     harm_to_verdict = "The correction trusts it too much, and the verdict cannot be trusted."
     for table, harm in (
         (sources.biased, "It will do worse on new rows than the correction expects."),

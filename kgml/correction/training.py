@@ -65,8 +65,8 @@ def hold_out(
     withheld = np.union1d(twins, matcher.companions(nested))
     if len(withheld) > _MOST_COMPANIONS * biased.n_labelled:
         logger.warning(
-            "Most rows of %s share a group with %s, too many to keep out of training. Only "
-            "--test FILE can give a verdict.",
+            "Most rows of %s share a group with %s, and they are too many to keep out of training. "
+            "Only --test FILE can give a verdict.",
             biased.table.name,
             audit.name,
         )

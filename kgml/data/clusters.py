@@ -41,9 +41,9 @@ def refuse_blanks(values: pd.Series, used: Bools, flag: str, source: str) -> Non
     blank = values.index[values.isna().to_numpy() & used]
     if len(blank):
         raise KgmlError(
-            f"Row {blank[0] + 1} of {source} is blank in {values.name!r}, the column of {flag}, "
-            "so its place in the design is unknown. Fill it in. A row that stands alone needs a "
-            "value of its own."
+            f"Row {blank[0] + 1} of {source} is blank in {values.name!r}, the column of {flag}, so "
+            "its place in the sampling design is unknown. Fill it in. A row that stands alone "
+            "needs a value of its own."
         )
 
 

@@ -19,7 +19,7 @@ def weight_of(table: Table, given: str | None, other_roles: Collection[str] = ()
     if declared is None or declared in map(table.find, other_roles):
         return None
     log.warning(
-        "%s declares %r as its weight, so its rows are weighed by it.", table.name, declared
+        "%s declares %r as its weight, so its rows are weighted by it.", table.name, declared
     )
     return declared
 

@@ -36,7 +36,10 @@ def check_options(options: ReadOptions, paths: Iterable[str | os.PathLike[str]])
         same = [path for path in files if path.resolve() == file]
         if not same:
             hint = suggestion(file.name, map(str, files)) if files else "Leave it out."
-            raise KgmlError(f"A flag names {file.name}, which is no table of this command. {hint}")
+            raise KgmlError(
+                f"A flag names {file.name}, which is not one of the tables that this command "
+                f"reads. {hint}"
+            )
         _check_given(own, options, same, f"{same[0]} is not one")
 
 

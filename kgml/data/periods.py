@@ -66,7 +66,7 @@ def _parsed(values: pd.Series) -> pd.Series | None:
     whole = [dates for dates in tried if known and dates.notna().sum() == texts.notna().sum()]
     if any(not dates.equals(whole[0]) for dates in whole):
         raise KgmlError(
-            f"The dates in {values.name!r}, such as {examples.iloc[0]!r}, read with the day first "
-            "and with the month first. Write them as 2024-03-31."
+            f"The dates in {values.name!r}, such as {examples.iloc[0]!r}, can be read with either "
+            "the day first or the month first. Write them as 2024-03-31."
         )
     return whole[0] if whole else None

@@ -27,7 +27,7 @@ _LISTS = ("not_predictors", "ignore", "keep", "categorical", "numeric")
 
 @dataclass(frozen=True)
 class Roles:
-    """The user's word on columns.
+    """What each column of a table is for. Pass it wherever a `target` is asked for.
 
     Attributes:
         target: The column to predict.

@@ -44,7 +44,10 @@ def check_generated(
     names = _shared_columns(table, network)
     weight = weight_of(table, weight or _recorded(table, network, "weight"), names)
     if weight is None and "weight" not in network.about and abs(network.mean_weight - 1) > 1e-6:
-        logger.warning(f"The network counted weighted rows. If {table.name} has weights: --weight.")
+        logger.warning(
+            f"The network was learnt from weighted rows. If {table.name} has weights, name their "
+            "column with --weight."
+        )
     group = table.column(group) if group else _recorded(table, network, "group")
     strata = _recorded(table, network, "strata")
     table = table.aligned((), numbers=filter(None, [weight]))

@@ -113,7 +113,10 @@ def scale_for(
     if form == "scorecard":
         teacher.require_classes("A scorecard, whose points are log odds,")
     if anchor is not None and doubling is None:
-        raise KgmlError("--anchor places a lender's scale. Give --points-to-double too.")
+        raise KgmlError(
+            "--anchor fixes one point of the scale that --points-to-double sets. Give "
+            "--points-to-double too."
+        )
     if form == "scorecard":
         return Scale() if doubling is None else Scale.lenders(doubling, anchor or _ANCHOR)
     if doubling is not None:

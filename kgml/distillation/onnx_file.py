@@ -59,8 +59,8 @@ def output_name(schema: Schema) -> str:
     name = "prediction" if schema.is_amount else "probabilities"
     if name in schema.features:
         raise KgmlError(
-            f"An ONNX file's output is {name!r}, as a column is. Rename the column, and run "
-            "`kgml correct` again."
+            f"The ONNX file needs the name {name!r} for an output, and a column already has it. "
+            "Rename the column, and run `kgml correct` again."
         )
     return name
 

@@ -87,7 +87,7 @@ class Domains:
         if isinstance(column, Categorical) and column.code(level) != UNKNOWN:
             return column.code(level)
         raise KgmlError(
-            f"--versus names {spelling(level)!r}, which is no group of {name!r}. "
+            f"--versus names {spelling(level)!r}, which is not a group of {name!r}. "
             + suggestion(spelling(level), spelt[:-1])
         )
 

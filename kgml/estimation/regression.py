@@ -215,8 +215,9 @@ class _Regression:
         left[: len(own)] = own
         if (left < _COLLINEAR).any():
             raise KgmlError(
-                f"--regress cannot tell {names[int((left < _COLLINEAR).argmax())]!r} apart: among "
-                "the labelled rows it is constant, or follows from earlier terms. Leave it out."
+                f"--regress cannot tell {names[int((left < _COLLINEAR).argmax())]!r} apart from "
+                "the other terms: among the labelled rows it is constant, or collinear with "
+                "earlier terms. Leave it out."
             )
         to_units = np.diag(1 / sd)
         to_units[0, 1:] = -centre[1:] / sd[1:]

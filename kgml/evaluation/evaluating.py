@@ -127,7 +127,8 @@ def evaluate(
 def _check_cut_offs(scorer: Scorer, cut_offs: Sequence[float]) -> None:
     if cut_offs and scorer.kind == "amounts":
         raise KgmlError(
-            f"--threshold cuts a class's chance, and {scorer.target.name!r} is an amount."
+            f"--threshold is a cut-off on the probability of a class, and {scorer.target.name!r} "
+            "is an amount. Leave it out."
         )
     for cut_off in cut_offs:
         is_number = isinstance(cut_off, int | float) and np.isfinite(cut_off)
@@ -243,8 +244,9 @@ def _of_a_batch(run: EvaluationRun, profile: Profile | None, design: Design) -> 
         joint = expected(forecasts, batch.truth, design, rule.place, moved)
     else:
         raise KgmlError(
-            f"Without labels, only probabilities say what to expect, and {scorer.name} gives none. "
-            f"{scored.name} needs at least {FEWEST_ROWS} rows with a label, and not all alike."
+            "Without labels, performance can be estimated only from probabilities, and "
+            f"{scorer.name} gives none. {scored.name} needs at least {FEWEST_ROWS} rows with a "
+            "label, and not all alike."
         )
     has_label = batch.has_label & (design.weights > 0)
     labelled = LabelledRows.of(

@@ -81,8 +81,9 @@ def _of_an_amount(table: Table, roles: Roles, names: list[str]) -> Scorer:
     target = target_in(table, roles)
     if len(names) > 1 or target == NO_LABELS or not with_kind_of_target(table, roles).is_amount:
         raise KgmlError(
-            f"--score takes CLASS=COL, as in yes={names[0]}. One column alone has the predictions "
-            "of an amount, which --target names. If it has few different numbers, add --numeric."
+            f"--score takes CLASS=COL, as in yes={names[0]}. A column without CLASS= is for the "
+            "predictions of an amount, which --target must name. If that amount has few different "
+            "numbers, add --numeric."
         )
     column = Numeric(names[0], ())
 

@@ -103,7 +103,10 @@ class DesignColumns:
         weight, group, strata = self.weight, self.group, self.strata
         weights = row_weights(rows, weight)
         if len(rows) and not weights.any():
-            raise KgmlError(f"Every weight in column {weight!r} of {source} is 0. Mend them.")
+            raise KgmlError(
+                f"Every weight in column {weight!r} of {source} is 0. Give some rows a weight "
+                "above 0."
+            )
         stratum_codes = None
         if strata is not None:
             if strata in (weight, group):

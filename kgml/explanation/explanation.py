@@ -118,10 +118,13 @@ def explain(
         model.require_classes("--class")
     if data is None:
         if of_class is not None:
-            raise KgmlError("A class is explained for rows. Give some rows, or drop the class.")
+            raise KgmlError(
+                "A class can be chosen only when rows are explained. Give some rows, or leave out "
+                "the class."
+            )
         return _explain_model(model, TOP if top is None else top, seed)
     if top is not None:
-        raise KgmlError("Rows get all their interactions, so `top` cannot act. Drop it.")
+        raise KgmlError("Rows get all their interactions, so `top` has no effect. Drop it.")
     table = model.open(data)
     check_row_count(table.n_rows)
     frame = table.frame()

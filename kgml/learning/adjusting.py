@@ -84,7 +84,7 @@ def meet_marginals(
             draft.notes.append(
                 f"{target.name} does not cover {rest:.2%} of the rows: they have a level that it "
                 "does not list, a number outside its bands or a missing cell. They keep their "
-                "share, and the table is met among the others."
+                "share, and the table's shares are matched among the other rows."
             )
     return draft, [_report(target, own) for target, own in zip(targets, have, strict=True)]
 

@@ -56,8 +56,8 @@ def grounded(
         if not any({*pair} <= {*table.names} for table in tables):
             tell(
                 f"There are no rows, so columns that share no table, such as {pair[0]!r} and "
-                f"{pair[1]!r}, are taken to be independent, but for what other columns carry "
-                "between them. To relate them, give rows or their joint table."
+                f"{pair[1]!r}, are taken to be independent, except through other columns that link "
+                "them. To relate them, give rows or their joint table."
             )
             break
     return replace(knowledge, marginals=tuple(tables))
@@ -87,7 +87,7 @@ def _check_cover(table: Marginal, sample: Sample, tell: Callable[[str], None]) -
     )
     if share < _ALMOST_NO_ROW:
         raise KgmlError(f"{said} If those are codes, put in the levels or bands that they mean.")
-    tell(f"{said} Those keep their share, and the table is met among the rest.")
+    tell(f"{said} Those rows keep their share, and the table's shares are matched among the rest.")
 
 
 def _completed(

@@ -84,8 +84,8 @@ def learn(
         structure: nb, tan, kdb (the default) or hill-climb, around the edges that the spec settles.
         spec: kgml's YAML, another tool's network file, or a kgml network.
         marginals: Tables of counts or shares that generated rows must meet.
-        where: The slice of them to read, as in `{"geo": "AT", "age": "18+"}`.
-        within: The columns within whose levels their shares add up.
+        where: The part of those tables to read, as in `{"geo": "AT", "age": "18+"}`.
+        within: The columns within each of whose levels the published shares add up to 100%.
         biased: Whether `data` is a biased sample. It is taken to be with marginals or facts, or if
             the spec names selection columns. This decides the tables' sources and the warnings.
         options: How to read text files.
@@ -301,14 +301,15 @@ def _adjusted(network: Network, knowledge: Knowledge, lenient: bool) -> Network:
         possible,
         schema,
         f"What {name} calls impossible moves the probabilities that it states",
-        "What a case rules out goes to its other states. Give such cases rows of their own.",
+        "Where a state is impossible, its probability is shared among the other states. To set "
+        "those yourself, give such cases rows of their own in the spec's table.",
     )
     warn_of_moves(
         possible.tables,
         draft,
         schema,
         f"Meeting {' and '.join(t.name for t in targets)} moves the probabilities of {name}",
-        "Where the two disagree, a marginal wins.",
+        "Where the spec and a published table disagree, the published table is followed.",
     )
     for node, table in draft.tables.items():
         if not table.sources:  # an even table that met the marginals as it was

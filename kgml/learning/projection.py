@@ -57,8 +57,8 @@ def shift_ancestors(draft: Draft, targets: Sequence[Marginal]) -> None:
     families = [tables[node].family for node in draft.in_order(upstream)]
     if not all(draft.n_cells(f) <= BLOCK_CELLS and query(f).is_exact for f in families):
         draft.notes.append(
-            "The network is too large to carry the marginals upstream exactly, so only the tables "
-            "of their own columns were moved."
+            "The network is too large to adjust the ancestors of the marginals' columns exactly, "
+            "so only the probability tables of those columns themselves were adjusted."
         )
         return
     for _ in range(_SHIFT_ROUNDS):

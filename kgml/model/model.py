@@ -143,7 +143,11 @@ class Model:
             raise KgmlError(
                 f"{table.name} lacks {first_few([*map(repr, absent)], 8, ' and more')}, "
                 "which the model reads. "
-                + (suggestion(absent[0], spare) if spare else "Add it, empty if it is unknown.")
+                + (
+                    suggestion(absent[0], spare)
+                    if spare
+                    else "Add the column, and leave it empty if its values are unknown."
+                )
             )
         return table.in_terms_of(columns.values())
 

@@ -45,7 +45,7 @@ def train(
     Args:
         data: A table, or tables by name. They weigh equally unless a `Source` gives a share.
         target: The column to predict, or `Roles` for the other columns too. `start` knows its own.
-        network: The BIN. Without one, a BIN is learnt from `data` alone.
+        network: The Bayesian network (BIN) of the broad part. By default it is learnt from `data`.
         validation: Rows that decide when to stop. Without them, some real rows are held out.
         settings: The architecture, sizes and schedule.
         classes: Classes to predict though no row may have them.
@@ -122,7 +122,9 @@ def _with_kind(
     if earlier is None or earlier.target is None:
         roles = with_kind_of_target(table, roles.of_classes if len(classes) else roles)
         if roles.is_amount and len(classes):
-            raise KgmlError(f"{roles.target!r} is an amount, so `classes` cannot act. Drop them.")
+            raise KgmlError(
+                f"{roles.target!r} is an amount, so `classes` does not apply. Leave it out."
+            )
         return roles
     named = {role for role in ("numeric", "categorical") if roles.target in getattr(roles, role)}
     if named - {"numeric" if earlier.is_amount else "categorical"}:

@@ -29,7 +29,10 @@ FORMAT_VERSION = 3  # format 2 lacks the codes of labelled levels, and format 1 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """Any directed acyclic graph with a probability table for each column. It never changes."""
+    """A Bayesian network: a directed acyclic graph with a probability table for each column.
+
+    It is immutable. `kgml.learn` makes one, and `Network.load` reads a saved one.
+    """
 
     schema: Schema
     tables: Tables  # parents before children

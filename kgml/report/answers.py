@@ -87,14 +87,24 @@ def _limits(
     if any(figure.basis == "assumed" for figure in figures):
         yield from words.range_lines(sources, grounds, subject)
         if acting:
-            yield "The range keeps to the expert's facts, and spans the values that they allow."
+            yield (
+                "The plausible range respects the expert's facts, and spans the values that they "
+                "allow."
+            )
     if estimator.options.waves is None and set(sources.facts) - set(acting):
-        yield "A fact that unbiased labels measure is checked, and moves no estimate."
+        yield (
+            "Where unbiased labels measure what an expert's fact states, the fact is only checked, "
+            "and moves no estimate."
+        )
     if estimator.options.shared and len(sources.biased.unlabelled) and not estimator.measured:
         yield (
-            "The questions share one set of weights, so each figure is of those who answered. Ask "
-            "one alone to weight them for those who did not."
+            "The questions share one set of weights, so each figure describes those who answered "
+            "that question. To also adjust a question for those who skipped it, make it the only "
+            "--target."
         )
     if sources.trends:
-        yield "A direction is checked here, and acts only on a model: see `kgml correct`."
+        yield (
+            "An expert's direction ('rises with' or 'falls with') is only checked here. `kgml "
+            "correct` enforces it in a model."
+        )
     yield from words.caveat_lines(figures)

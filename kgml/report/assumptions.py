@@ -22,12 +22,21 @@ def headline(
     """`breakdowns` are the columns whose groups are assumed, and `labels` the unbiased sources."""
     named = " and ".join(labels)
     if in_doubt:
-        return "Basis: assumed. The sources conflict, so none of them measures anything."
+        return (
+            "Basis: assumed. The sources conflict, so none of them can be trusted to measure the "
+            "population."
+        )
     if basis == "assumed" and labels:
-        return f"Basis: assumed. The labels in {named} measure {target} for only a part of it."
+        return (
+            f"Basis: assumed. The labels in {named} measure {target} for only a part of the "
+            "population."
+        )
     if basis == "assumed":
-        return f"Basis: assumed. No unbiased labels measure {target}."
-    measured = f"on the labels in {named}, whatever the selection was."
+        return (
+            f"Basis: assumed. No unbiased labels measure {target}, so the figures rest on the "
+            "assumptions below."
+        )
+    measured = f"on the labels in {named}, so it holds however the table's rows were selected."
     if breakdowns:
         names = " and ".join(breakdowns)
         return f"Basis: assumed for the groups of {names}. The rest is measured {measured}"
@@ -67,15 +76,15 @@ def odds_assumed(sources: Sources) -> Iterator[str]:
         return
     if isinstance(odds, OutsideShift):
         yield (
-            f"{unseen[0].upper()}{unseen[1:]} have {sources.layout.target.name} that differs by "
-            f"{odds.low:+,g} to {odds.high:+,g} from that of labelled rows that look the same."
+            f"{unseen[0].upper()}{unseen[1:]} differ in {sources.layout.target.name} by "
+            f"{odds.low:+,g} to {odds.high:+,g} from labelled rows that look the same."
         )
         return
     for name, low, high in zip(sources.layout.target.states, odds.low, odds.high, strict=True):
         if (low, high) != (1, 1):
             yield (
                 f"{unseen[0].upper()}{unseen[1:]} have {low:g} to {high:g} times the odds of "
-                f"{name} of labelled rows that look the same."
+                f"{name}, compared with labelled rows that look the same."
             )
 
 
@@ -93,14 +102,18 @@ def assumption_sentences(assumption: Assumption, sources: Sources, target: str) 
             groups = f" ({listed(assumption.groups)})" if assumption.groups else ""
             yield (
                 f"For the {assumption.share:.1%} of the population that is unlike any labelled "
-                f"row{groups}, what holds for the others holds too. No row can confirm it."
+                f"row{groups}, the pattern in the labelled rows holds too. This is extrapolation, "
+                "and no row can confirm it."
             )
         case "unverified" if assumption.share > 0.999:
-            yield "The groups of a table of rates are as large as in the biased rows."
+            yield (
+                "Where a published table gives only rates within groups, each group is the same "
+                "share of the population as of the biased rows."
+            )
         case "unverified":
             yield (
-                f"For the {assumption.share:.1%} of the population whose {target} no unbiased "
-                "source gives, it is as in rows that look the same."
+                f"No unbiased source gives {target} for {assumption.share:.1%} of the population. "
+                "There, it is distributed as in labelled rows that look the same."
             )
         case "no column" | "no labels by":
             lacks = "no labels by" if assumption.kind == "no labels by" else "no column"
@@ -116,23 +129,26 @@ def range_lines(
 ) -> list[str]:
     """What the plausible range allows for, and when it fails."""
     lead, target = (
-        "The interval holds sampling error alone.",
+        "The 95% interval covers sampling error only.",
         subject or sources.layout.roles.target,
     )
     kinds = {assumption.kind for assumption in assumptions}
     if sources.in_doubt:
         return [
-            f"{lead} The plausible range spans what each source gives on its own, and what would "
-            "hold without labels."
+            f"{lead} The plausible range spans what each source gives on its own, and the range "
+            "that would apply if there were no unbiased labels."
         ]
     if "stated odds" in kinds:
         stated = "shift" if sources.layout.is_amount else "odds"
         return [
-            f"{lead} The plausible range adds the two ends of the stated {stated}, and is only "
-            "as good as they are."
+            f"{lead} The plausible range also covers both ends of the {stated} that you stated, "
+            "and is only as good as that statement."
         ]
     if kinds <= {"unverified"}:
-        return [f"{lead} The plausible range adds the worst case for what no unbiased source saw."]
+        return [
+            f"{lead} The plausible range also covers the worst case for the rows that no unbiased "
+            "source saw."
+        ]
     odds = f" (for a share, {math.exp(LOGISTIC_SD * UNNOTICED):.1f} times the odds)"
     return [
         f"{lead} The plausible range also allows for unmeasured selection as strong as the "
@@ -146,16 +162,19 @@ def range_lines(
 def caveat_lines(figures: Sequence[Figure]) -> Iterator[str]:
     caveats = {figure.caveat for figure in figures}
     if "few" in caveats:
-        yield "A group with too few labels, under 10, takes its value mostly from the model."
+        yield (
+            "A group with too few labels (under 10) takes its value mostly from a model's "
+            "predictions."
+        )
     if "modelled" in caveats:
         yield (
-            "An area with few respondents, or none, rests on the small-area model, and so does "
-            "its interval."
+            "For a group with few respondents or none, the estimate and its interval rest on a "
+            "small-area model, which borrows from the other groups."
         )
     if "absent" in caveats:
         yield (
-            "A group that is not in the table has only the model's prediction, if that, unless "
-            "unbiased labels cover it."
+            "A group that is not in the table has at best a model's prediction, unless unbiased "
+            "labels cover it."
         )
 
 
@@ -169,13 +188,13 @@ def miss_sentence(miss: Miss) -> str:
 def to_measure(sources: Sources) -> str:
     if sources.table_is_population and sources.follow_up is None:
         return (
-            "A few hundred labels for the rows that have none, as --follow-up, would tell: "
-            "`kgml choose` picks the rows."
+            "To measure this, get labels for a few hundred of the rows that have none, and pass "
+            "them as --follow-up. `kgml choose` picks the rows."
         )
     which = "any" if sources.unlabelled_reference is None else "the"
     return (
-        "A few hundred labelled rows drawn at random from the population, as --reference, would "
-        f"tell: `kgml choose` picks them from {which} reference without labels."
+        "To measure this, label a few hundred rows drawn at random from the population, and pass "
+        f"them as --reference. `kgml choose` picks them from {which} reference without labels."
     )
 
 
@@ -187,9 +206,11 @@ def tipping_lines(tipping: Tipping, unseen: str) -> list[str]:
         return format(float(f"{size:.3g}"), "+,.12g" if is_amount else ",.12g")
 
     if tipping.strength is None:
-        lines = [f"Tipping point: no unmeasured selection reaches {goal}."]
+        lines = [
+            f"Tipping point: no unmeasured selection, however strong, moves the estimate to {goal}."
+        ]
         if tipping.reachable is not None:
-            lines[0] += " It stays from {:.1%} to {:.1%}.".format(*tipping.reachable)
+            lines[0] += " It can only range from {:.1%} to {:.1%}.".format(*tipping.reachable)
     elif is_amount:
         lines = [
             f"Tipping point: for the mean to be {goal}, {unseen} would have to differ by "

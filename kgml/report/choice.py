@@ -41,7 +41,7 @@ class Choice:
 
     @property
     def even_margin(self) -> float:
-        """The same, were as many rows drawn evenly."""
+        """The same for a simple random sample of as many rows."""
         return self.allocation.even_margin
 
     @property
@@ -66,7 +66,7 @@ class Choice:
         plan, now, form = self.allocation, self.now, Form.of(self.now)
         figure = f"The share of {now.outcome}" if now.outcome else f"The mean of {plan.target}"
         flags = shlex.join([self.flag, file, "--weight", self.weight])
-        comes_back = f"add to your `kgml estimate` or `kgml correct`: {flags}"
+        comes_back = f"add these flags to `kgml estimate` or `kgml correct`: {flags}"
         if plan.joins is not None:
             comes_back = (
                 f"add the rows to {plan.joins}, since {self.flag} takes one file of labels. Scale "
@@ -75,11 +75,11 @@ class Choice:
         lines = [
             *conflict_lines(plan.conflicts),
             f"Chose {len(self.rows):,} of the {plan.candidates:,} rows of {plan.source} that have "
-            f"no {plan.target}, more often where the model is in doubt.",
-            f"{figure} is now {now.basis}: {form(now.value)}, plausibly "
-            f"{form.span(now.plausible_low, now.plausible_high)}. These labels alone should "
-            f"measure it to ±{form(self.margin)}, and as many drawn evenly to "
-            f"±{form(self.even_margin)}. That is the model's forecast.",
+            f"no {plan.target}, favouring those whose outcome is hardest to predict.",
+            f"{figure} is now estimated at {form(now.value)} ({now.basis}), with a plausible range "
+            f"of {form.span(now.plausible_low, now.plausible_high)}. By the model's forecast, "
+            f"these labels alone should measure it to ±{form(self.margin)}, where a simple random "
+            f"sample of the same size would give ±{form(self.even_margin)}.",
             f"Fill in {plan.target} for every row, and {comes_back}",
         ]
         return "\n".join(lines)

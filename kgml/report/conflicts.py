@@ -17,7 +17,7 @@ def conflict_sentence(conflict: Conflict) -> str:
         f"{conflict.group} is {shown[0]} going by the first and {shown[1]} by the second."
     )
     if conflict.outvoted:
-        sentence += " The fact is left out, since unbiased sources outvote an expert."
+        sentence += " The fact is left out, since unbiased sources take priority over an expert."
     if conflict.may_be_follow_up:
         sentence += (
             f" If {second} was drawn from the rows that have no label, such as rejects funded as a "
@@ -31,7 +31,8 @@ def conflict_lines(conflicts: Sequence[Conflict]) -> list[str]:
     lines = [conflict_sentence(conflict) for conflict in conflicts]
     if any(not conflict.outvoted for conflict in conflicts):
         lines.append(
-            "All that follows takes both as true, and is in doubt until one is mended or left out."
+            "All that follows takes both as true, and is in doubt until one is corrected or left "
+            "out."
         )
     return lines
 

@@ -241,7 +241,10 @@ def _summary(result: Correction) -> Summary:
         outcome.insert(1, f"{name[0].upper()}{name[1:]} went from {old} to {new}.")
         best = min(verdict.scores[2:], key=lambda score: score.log_loss, default=None)
         if best is not None:
-            rival = f"The best of the simpler methods, {best.name}, reaches {best.log_loss:.4f}."
+            rival = (
+                f"The best of the simpler methods, {best.name}, has a log loss of "
+                f"{best.log_loss:.4f}."
+            )
             outcome.insert(1, rival)
     else:
         outcome += [f"Assumed: {text}" for text in result.assumptions]

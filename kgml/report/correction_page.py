@@ -129,7 +129,7 @@ def _fidelity(run: CorrectionRun, sources: Sources, seed: int) -> Fidelity | Non
         widest = max(references, key=lambda each: len(each.rows.frame.columns))
         real, against = widest.rows, f"rows of {widest.name}, which the network has seen"
     else:
-        real, against = population.biased, "of the biased rows, with their corrected weights"
+        real, against = population.biased, "of the biased rows, weighted to the population"
         # Rows that fill a gap are meant to be unlike any real one.
         kept = np.random.default_rng(seed).random(ROWS) < population.carried(generated.frame)
         if not kept.any():

@@ -43,8 +43,8 @@ def who_changes_sides(found: Decisions) -> list[str]:
     cut_off = found.cut_offs[len(found.cut_offs) // 2].cut_off
     sides = {"below": found.newly_accepted, "above": found.newly_refused}
     return [
-        f"At {cut_off:g}, {mark.value} in {mark.share:.0%} of the rows newly {side} it, against "
-        f"{mark.overall:.0%} of all."
+        f"Of the rows that are newly {side} the cut-off {cut_off:g}, {mark.share:.0%} have "
+        f"{mark.value}, against {mark.overall:.0%} of all rows."
         for side, mark in sides.items()
         if mark is not None
     ]

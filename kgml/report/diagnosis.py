@@ -25,17 +25,19 @@ from kgml.sources.statements import Checked
 _SHOWN_COLUMNS = 8
 _BLIND_SPOTS: dict[BlindSpot, str] = {
     "outcome guessed": (
-        "{no_labels}, so selection on {target} is a guess, inferred from the other columns: it "
-        "explains their shift far better than the models of selection on them alone that were "
-        "tried. Only labels can confirm it."
+        "{no_labels}, so selection on {target} is a guess, inferred from the other columns: their "
+        "shift is explained far better by selection on {target} (label shift) than by any model "
+        "tried in which selection depends on those columns alone (covariate shift). Only labels "
+        "can confirm it."
     ),
     "no labels": (
         "{no_labels}. The other columns show no clear sign of selection on {target} itself, but "
         "they cannot rule it out: only labelled rows or a table with {target} can."
     ),
     "tables lack the target": (
-        "The tables do not include {target}, so they can neither show nor repair selection on "
-        "the outcome. They only restore the mix of the columns that they count."
+        "The published tables do not include {target}, so they can neither show nor repair "
+        "selection on the outcome. They only restore the distribution of the columns that they "
+        "include."
     ),
 }
 
@@ -138,7 +140,7 @@ class Diagnosis:
     def headline(self) -> str:
         sources = ", ".join(known.name for known in self.knowledge)
         if not self.knowledge:
-            return f"There are no numbers to compare {self.table} with."
+            return f"There are no numbers about the population to compare {self.table} with."
         if self.biased:
             return (
                 f"The {self.rows:,} labelled rows of {self.table} are biased, going by {sources}."
@@ -153,7 +155,10 @@ class Diagnosis:
         """What this knowledge cannot show."""
         said, no_labels = [], "No unbiased row has a label"
         if self.test is not None:
-            no_labels = f"The labels in {self.test} serve the verdict alone, and not this diagnosis"
+            no_labels = (
+                f"The labels in {self.test} are used only for the verdict, and not for this "
+                "diagnosis"
+            )
         if self.blind_spot is not None:
             sentence = _BLIND_SPOTS[self.blind_spot]
             said.append(sentence.format(no_labels=no_labels, target=self.target))
@@ -216,11 +221,18 @@ class Diagnosis:
         if self.columns:
             shown = self.columns[:_SHOWN_COLUMNS]
             cells = ((s.name, f"{s.distance:.1%}", f"{s.noise:.1%}") for s in shown)
-            lines += ["", *aligned(["Column", "rows out of place", "by chance"], cells)]
+            lines += ["", *aligned(["Column", "shift", "by chance"], cells)]
             more = len(self.columns) - len(shown)
             if more:
-                lines.append(f"  and {more} less shifted")
-        size = f"Effective sample size: {self.effective_size:,.0f} of {self.rows:,} rows."
+                lines.append(f"  and {more} more, which are less shifted")
+            lines.append(
+                "Shift is the share of rows that would have to change their value to match the "
+                "population."
+            )
+        size = (
+            f"Effective sample size after weighting: {self.effective_size:,.0f} of {self.rows:,} "
+            "rows."
+        )
         return "\n".join([*lines, "", size, *self.limits])
 
     def __str__(self) -> str:

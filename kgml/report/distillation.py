@@ -94,9 +94,10 @@ class Distillation:
         own, without = self._cells(self.student), self._cells(self.real_rows_only)
         cells = [(name, own[name], without[name]) for name in own]
         lines = [
-            f"Taught {'a scorecard' if self.scale else 'trees'} on {rows['real']:,} real rows and "
-            f"{rows['generated']:,} generated ones, and compared it with its teacher on "
-            f"{rows['held_out']:,} other rows of the corrected table.",
+            f"Trained {'a scorecard' if self.scale else 'boosted trees'} (the student) to imitate "
+            f"the model (the teacher) on {rows['real']:,} real rows and {rows['generated']:,} "
+            f"generated ones. The two are compared on {rows['held_out']:,} other rows of the "
+            "corrected table.",
             "",
             *aligned(header, cells),
             "",
@@ -107,18 +108,24 @@ class Distillation:
             if labels.is_amount:
                 loss, theirs = "RMSE", amount(labels.teacher_loss)
             lines.append(
-                f"The {loss} is on {len(labels.frame):,} rows of {labels.name}, where the "
+                f"The {loss} is measured on {len(labels.frame):,} rows of {labels.name}, where the "
                 f"teacher's is {theirs}."
             )
             if labels.seen:
-                lines[-1] += " The teacher was fitted to them, which flatters it most."
+                lines[-1] += (
+                    " The teacher was fitted to these rows, so they flatter it more than the "
+                    "student."
+                )
         if labels is None or labels.seen:
-            lines.append("--test FILE, with unbiased rows that it has not seen, gives a fair loss.")
+            lines.append(
+                "To compare their errors fairly, give --test FILE with unbiased labelled rows that "
+                "neither has seen."
+            )
         if self.directions:
             directed = ", ".join(each.column.name for each in self.directions)
-            lines.append(f"It keeps the stated direction of {directed}, for every row.")
+            lines.append(f"The student keeps the stated direction of {directed}, for every row.")
         if self.allowed:
-            lines.append("It rules out what the spec calls impossible.")
+            lines.append("The student rules out what the spec calls impossible.")
         if self.scale is not None:
             lines.append(self._meaning(self.scale))
         return "\n".join(lines)
@@ -152,9 +159,12 @@ class Distillation:
             for each in (self.student, self.real_rows_only)
         )
         if without <= 0 or own > 0.95 * without:  # less is within the luck of the held rows
-            return "The generated rows brought it no closer to the teacher."
+            return "The generated rows brought the student no closer to the teacher."
         distance = "root mean square difference" if self.model.is_amount else "divergence"
-        return f"The generated rows cut its {distance} from the teacher by {1 - own / without:.0%}."
+        return (
+            f"The generated rows cut the student's {distance} from the teacher by "
+            f"{1 - own / without:.0%}."
+        )
 
     def _meaning(self, scale: Scale) -> str:
         model = self.model

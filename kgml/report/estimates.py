@@ -164,7 +164,7 @@ class Estimates:
             found.append(
                 text
                 if len(targets) == len(self.answers)
-                else f"{text} For: {words.listed(targets)}."
+                else f"{text} This applies to {words.listed(targets)}."
             )
         return found
 
@@ -172,15 +172,19 @@ class Estimates:
         header, rows = topline_table([answer.overall for answer in self.answers])
         yield _capped(aligned(header, rows), _MOST_TOPLINES)
         yield [
-            f"These are the toplines of {len(self.answers):,} questions. --table, --report and "
-            f"--json give all {len(self.estimates):,} figures, with their sensitivity."
+            f"These are the overall results (toplines) of {len(self.answers):,} questions. "
+            f"--table, --report and --json give all {len(self.estimates):,} figures, with their "
+            "sensitivity."
         ]
 
     def _page(self) -> dict[str, Any]:
         estimator, names = self.weighing.estimator, [answer.target for answer in self.answers]
         subject = names[0] if len(names) == 1 else f"{len(names)} questions"
         in_full = len(self.estimates) <= _MOST_DRAWN
-        too_many = f"Past {_MOST_DRAWN:,} figures, the page draws no groups. Its JSON has them all."
+        too_many = (
+            f"There are over {_MOST_DRAWN:,} figures, so this page leaves out the groups. The JSON "
+            "file beside it has them all."
+        )
         page = {
             "title": f"{subject} in the population behind {self._name}",
             "body": "estimates-body.html",

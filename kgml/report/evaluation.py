@@ -277,13 +277,16 @@ class Evaluation:
             yield Section(f"If {rows} are accepted:", table, 2)
         sensitivity = tables.sensitivity_table(overall, lines, scorer.kind)
         if sensitivity is not None:
-            how = f"have so many times the odds of {of_class}"
+            how = f"have the odds of {of_class} multiplied by the factor shown"
             if scorer.kind == "amounts":
-                how = f"are so much higher in {scorer.target.name}"
+                how = f"differ in {scorer.target.name} by the amount shown"
             like = "labelled rows that look the same"
             if found.estimator is None:
-                like = "what the model says"
-            lead = f"Sensitivity: each figure if, beside {like}, {grounds.unseen} {how}."
+                like = "what the model predicts"
+            lead = (
+                f"Sensitivity: what each figure would be if {grounds.unseen} {how}, compared with "
+                f"{like}."
+            )
             yield Section(lead, sensitivity)
 
     def _group_sections(self) -> Iterator[Section]:

@@ -69,16 +69,17 @@ class Grounds:
             "assumed",
             f"Basis: assumed. This is what {scorer.name} expects, and no labels check it.",
             (
-                f"For the rows of {table} without a label, {scorer.name} is calibrated: {target} "
-                "follows the columns as it says.",
+                f"For the rows of {table} without a label, {scorer.name} is calibrated: on "
+                f"average, {target} turns out as it predicts.",
             ),
             f"the rows of {table} without a label",
             (
-                "The interval holds the luck of these rows and of their outcomes. The plausible "
-                "range also lets the model be somewhat off, and more so the further its scores "
-                "have moved.",
-                f"A change in how {target} follows the columns cannot be seen without labels, and "
-                "may lie outside the range. `kgml choose` picks a few hundred rows to label.",
+                "The 95% interval covers chance in these rows and in their outcomes. The plausible "
+                "range also allows for the model being somewhat miscalibrated, the more so the "
+                "further its scores have drifted.",
+                f"A change in how {target} depends on the columns (concept drift) cannot be seen "
+                "without labels, and may put the truth outside the range. `kgml choose` picks a "
+                "few hundred rows to label.",
             ),
         )
 
@@ -90,8 +91,9 @@ def reading_of(scorer: Scorer) -> str | None:
     way = "lower" if scorer.is_reversed else "higher"
     why = ", as the labels show" if scorer.is_reversed else ""
     return (
-        f"{scorer.name[0].upper()}{scorer.name[1:]} is no probability, so it gets only the metrics "
-        f"that rank. A higher score was read as a {way} chance of {scorer.of_class}{why}."
+        f"{scorer.name[0].upper()}{scorer.name[1:]} is not a probability, so only the metrics of "
+        f"how well it ranks rows are given. A higher score was read as a {way} chance of "
+        f"{scorer.of_class}{why}."
     )
 
 

@@ -82,5 +82,8 @@ def _remarks(checked: Sequence[Checked]) -> list[str]:
     ]
     remarks = [f"The facts that moved the model most: {', '.join(moves)}."] if moves else []
     if any(each.kind == "direction" for each in checked):
-        remarks.append("A direction's figure sets the column's upper half against its lower half.")
+        remarks.append(
+            "For a direction, the figure is a ratio: the share or mean in the upper half of the "
+            "column's values, divided by that in the lower half."
+        )
     return remarks

@@ -193,12 +193,12 @@ def _outcome_name(figure: Figure) -> str:
 def sensitivity_lead(figure: Figure, unseen: str) -> str:
     if figure.outcome is None:
         return (
-            f"Sensitivity: the mean, if {unseen} differ by so much from labelled rows that look "
-            "the same."
+            f"Sensitivity: what the mean would be if {unseen} differ by the amount shown from "
+            "labelled rows that look the same."
         )
     return (
-        f"Sensitivity: the share, if {unseen} have so many times the odds of labelled rows that "
-        "look the same."
+        f"Sensitivity: what the share would be if {unseen} have their odds multiplied by the "
+        "factor shown, compared with labelled rows that look the same."
     )
 
 

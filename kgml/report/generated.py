@@ -73,12 +73,12 @@ class GeneratedCheck:
         notes, copying = [], self.fidelity.copying
         if copying.basis == "leave-one-out" and (copying.learnt_share or 0) >= _NEARLY_ALL:
             notes.append(
-                "The network learnt from these rows, which flatters the likeness. For that, "
-                "check against rows that it has not seen."
+                "The network learnt from these rows, which flatters the likeness. For a fair "
+                "measure of it, check against rows that the network has not seen."
             )
         if self.moved_to:
             notes.append(
-                f"The network was made to meet {' and '.join(self.moved_to)}, so its rows are "
+                f"The network was fitted to match {' and '.join(self.moved_to)}, so its rows are "
                 "meant to differ from a biased table's."
             )
         return notes
@@ -135,7 +135,7 @@ def _classifier(found: Fidelity) -> str:
         return "There are too few rows, or groups, to train a classifier to tell them apart."
     return (
         f"A classifier {'can' if auc.low > 0.5 else 'cannot'} tell them apart: its AUC is "
-        f"{auc.value:.2f} ({auc.low:.2f} to {auc.high:.2f}), where a coin's is 0.5."
+        f"{auc.value:.2f} ({auc.low:.2f} to {auc.high:.2f}), where guessing gives 0.5."
     )
 
 
@@ -174,15 +174,17 @@ def _copying_notes(copying: Copying) -> list[str]:
     learnt = copying.learnt_share
     if copying.basis == "holdout":
         notes = [
-            f"The holdout is these {copying.real_rows:,} real rows, which show no sign of having "
-            "been learnt. It holds if they come from the same population as those that were. For "
-            "copies of rare rows, check against the table that the network learnt from."
+            f"The holdout is these {copying.real_rows:,} real rows, which the network does not "
+            "seem to have learnt from. The comparison is fair if they come from the same "
+            "population as the rows that it did learn from. To count copies of rare rows, check "
+            "against the table that the network learnt from."
         ]
     else:
         notes = [
             f"The holdout is each of the {copying.real_rows:,} real rows in turn, held out and "
-            "compared with the others. That holds if they are of different people, or --group "
-            f"says whose they are. {copying.unique_share:.1%} are rare: they occur just once."
+            "compared with the others. The comparison is fair if the rows are of different people, "
+            f"or --group says whose they are. {copying.unique_share:.1%} are rare: they occur just "
+            "once."
         ]
         if learnt is None:
             notes.append("kgml cannot tell whether the network learnt from these rows.")
@@ -193,7 +195,7 @@ def _copying_notes(copying: Copying) -> list[str]:
             )
     if copying.searched_share < 1:
         notes.append(
-            f"A random {_rate(copying.searched_share)} of the different rows were looked for, and "
-            "the rates are those among them."
+            f"Copies were sought for a random {_rate(copying.searched_share)} of the distinct "
+            "rows, and the rates are for those."
         )
     return notes

@@ -53,7 +53,7 @@ def _what_was_done(model: Model) -> list[str]:
     taught = model.about.get("taught")
     if taught:
         return [
-            f"A small model of {model.target} was taught the answers of a corrected one, on "
+            f"A small model of {model.target} was trained to imitate a corrected one, on "
             f"{taught['real']:,} real rows and {taught['generated']:,} generated ones."
         ]
     sources, several = model.about["sources"], len(model.about["sources"]) > 1
@@ -102,7 +102,8 @@ def _outcome(results: Results, trained_share: float) -> list[str]:
         )
     if own.change is None:
         sentences.append(
-            "There is no uncorrected model to compare it with, so this page cannot say."
+            "There is no uncorrected model to compare it with, so this page cannot say whether "
+            "anything helped."
         )
     else:
         other = next(method for method in results.methods if method.name == results.baseline)

@@ -19,7 +19,10 @@ _HEADING = """\
 
 def check_questions_path(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in (".yaml", ".yml"):
-        raise KgmlError(f"The questions are a spec, and {path} cannot be one. Use NAME.yaml.")
+        raise KgmlError(
+            f"The questions are written as a YAML spec, and {path} is not named like one. Use "
+            "NAME.yaml."
+        )
     if Path(path).exists():
         raise KgmlError(f"{path} exists, and may hold answers. Move it, or give another name.")
 

@@ -13,25 +13,27 @@ _ACTIONS: dict[ActionKind, str] = {
     "selection that was found.",
     "recalibrated": "Recalibrated them, since the table's own labels clearly contradict them.",
     "selection undone": "Shifted its {odds} to undo the selection on {target}.",
-    "label shift hedged": "Shifted its {odds} part of the way, for the guess that selection was on "
-    "{target}.",
+    "label shift hedged": "Shifted its {odds} part of the way, since selection on {target} (label "
+    "shift) is likely but not confirmed.",
     "outside odds applied": "Multiplied the odds of rows whose outcome was not seen by the middle "
     "of the stated range.",
     "outside shift applied": "Raised the mean of rows whose outcome was not seen by the middle "
     "of the stated range.",
-    "tables met": "Shifted its {odds} until its predictions meet the published tables.",
-    "smoothed": "Gave {share:.1%} of each prediction to an even guess, so that none is certain.",
+    "tables met": "Shifted its {odds} until its predictions match the published tables.",
+    "smoothed": "Spread {share:.1%} of each prediction evenly over the outcomes, so that no "
+    "prediction is certain.",
     "tempered without overlap": "Made it less sure of rows unlike any labelled row.",
-    "replaced without overlap": "Answered from the knowledge for rows unlike any labelled row.",
-    "classes grafted": "Took the classes that the table lacks from a forest of the reference's "
-    "rows.",
-    "stacked": "Stacked it with {models} of {rows:,} unbiased rows, each with the weight that it "
-    "earned on rows that it had not seen.",
+    "replaced without overlap": "For rows unlike any labelled row, took the predictions from your "
+    "knowledge of the population instead.",
+    "classes grafted": "Predicted the classes that the table lacks with a random forest trained on "
+    "the reference's rows.",
+    "stacked": "Combined it with {models} fitted to {rows:,} unbiased rows (stacking), weighting "
+    "each by how well it predicted held-out rows.",
     "tempered for facts": "Made it less sure, by as much as it had missed the expert's facts.",
-    "facts met": "Shifted its {odds} as little as meets the expert's facts.",
+    "facts met": "Shifted its {odds} by the least that satisfies the expert's facts.",
     "made monotone": "Replaced the effect of {columns} by a curve that keeps the stated direction.",
     "impossible ruled out": "Ruled out what the spec calls impossible.",
-    "rejected": "Fitted a correction and set it aside, since it hurt.",
+    "rejected": "Fitted a correction and set it aside, since it made the predictions worse.",
     "labels imputed": "Kept the rows without a label in the corrected table, with labels drawn "
     "from the model.",
     "rows generated": "Weighted the real rows, and generated {rows:,} rows for the {share:.1%} of "
@@ -71,15 +73,15 @@ def model_assumption_sentences(assumption: ModelAssumption, sources: Sources) ->
             part = "range" if sources.layout.is_amount else "class"
             yield (
                 f"Within the groups that were found, rows of one {part} of {target} look the same "
-                "in both tables."
+                "in both tables (label shift)."
             )
         case "missing at random":
             yield (
                 f"Among rows that look the same, {target} played no part in which ones got into "
-                "the table."
+                "the table (missing at random)."
             )
         case "no overlap":
             yield (
-                "For the groups that are absent, the classifier's guess holds in part; no row can "
-                "confirm it."
+                "For the groups that are absent, the classifier's extrapolation is partly right. "
+                "No row can confirm it."
             )

@@ -102,10 +102,10 @@ def _measured(found: Verdict, basis: str) -> str:
         sentence += f" CRPS went from {old} to {new}, and either of the two can reject it."
     if found.word == "hurt":
         sentence += (
-            " So the correction was rejected: the model scores as the uncorrected one, bound only "
-            "by any directions and impossible outcomes in a spec. The rejected correction is kept "
-            "beside it, as `rejected`. The population's figures and the rows' weights still rest "
-            "on the same knowledge, so check it."
+            " So the correction was rejected: the model predicts as the uncorrected one does, "
+            "apart from any directions and impossible outcomes in a spec. The rejected correction "
+            "is kept beside it, as `rejected`. The population's figures and the rows' weights "
+            "still rest on the same knowledge, so check it."
         )
     if found.in_doubt:
         sentence += " Another source contradicts those rows, so this settles nothing."
@@ -116,7 +116,9 @@ def _measured(found: Verdict, basis: str) -> str:
         sentence += " Any difference is too small to matter."
     elif found.word == "unclear":
         scale = "log loss" if isinstance(before, Score) else "density that the model gives"
-        sentence += f" These rows could have shown a gain of {found.detectable_gain:.4f} or more."
+        sentence += (
+            f" These rows were enough to detect a gain of {found.detectable_gain:.4f} or more."
+        )
         sentence += (
             f" About {found.more_labels:,} more labelled rows would settle a difference of "
             f"{found.open_gain:.4f}."
@@ -130,10 +132,14 @@ def _why_unmeasured(sources: Sources) -> str:
     partial, lacking = sources.labelled_reference, lacking_labels(sources)
     if lacking:
         return (
-            f"Too many rows of {lacking[0]} have no label for the rest to judge it. Fill them in."
+            f"Too many rows of {lacking[0]} have no label, so the others cannot judge the "
+            "correction fairly. Fill in the missing labels."
         )
     if sources.calibration is not None:
-        cause = f"The classifier has seen the groups in {sources.calibration.name}."
+        cause = (
+            "The classifier was trained on the same --group clusters as "
+            f"{sources.calibration.name} has, so those rows cannot test it."
+        )
     elif partial is not None:
         absent = next(name for name in sources.layout.predictors if name not in partial.names)
         cause = (
@@ -141,5 +147,5 @@ def _why_unmeasured(sources: Sources) -> str:
             "cannot be scored."
         )
     else:
-        cause = "There are no unbiased labels to measure it on."
+        cause = "There are no unbiased labels on which to test the correction."
     return f"{cause} {to_measure(sources)}"

@@ -25,7 +25,7 @@ _BARS = 24
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Weighing:
-    """A weight for each row, under which the table meets the knowledge."""
+    """A weight for each row, such that the weighted table matches the knowledge."""
 
     estimator: Estimator
     carry: tuple[str, ...] = ()
@@ -63,8 +63,8 @@ class Weighing:
     def assumptions(self) -> list[str]:
         return [
             *sources_assumed(self.estimator.sources),
-            "Who is in the table depends only on the columns that the knowledge has. Weights "
-            "cannot repair a selection on anything else.",
+            "Who is in the table depends only on the columns that the knowledge has (missing at "
+            "random). Weights cannot repair selection on anything else.",
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -107,8 +107,8 @@ class Weighing:
         if not groups:
             return []
         return [
-            f"No row stands for {share:.1%} of the population ({listed(groups)}). The margins are "
-            "met among the rest."
+            f"No row stands for {share:.1%} of the population ({listed(groups)}). The weights "
+            "match the published shares among the rest."
         ]
 
     def page_parts(self) -> dict[str, Any]:

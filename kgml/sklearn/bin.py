@@ -26,7 +26,8 @@ class BINClassifier(TableClassifier):
     out. So its logits are scaled and shifted, to fit the rows with each row's own counts left out.
 
     Args:
-        structure: "kdb", "tan" or "nb".
+        structure: "kdb" (k-dependence Bayes), "tan" (tree-augmented naive Bayes) or "nb" (naive
+            Bayes).
         k: Parents of a column, besides the class. If None, it is chosen from the rows.
         categorical: Names or positions of numeric columns that hold codes, not amounts.
         random_state: The seed.

@@ -79,11 +79,13 @@ class CorrectedClassifier(TableClassifier, _Corrected):
         reference: Unbiased rows with the columns of X. After a transformer, mark such rows of X
             with `fit(unbiased=...)` instead.
         follow_up: A labelled random sample of the rows whose y is missing.
-        marginals: Published tables. All knowledge calls the outcome by the name of y, or else "y".
-        where: The slice of those tables to read.
-        within: The columns within whose levels their shares add up.
-        spec: An expert's spec.
-        outside_odds: As in `{"yes": (2, 4)}`, for the rows whose outcome was not seen.
+        marginals: Published tables of counts or shares. There, as in all the knowledge, the
+            outcome's column has the name of y, or "y" if y has none.
+        where: The part of those tables to read, as in `{"geo": "AT"}`.
+        within: The columns within each of whose levels the published shares add up to 100%.
+        spec: An expert's knowledge: a YAML spec, another tool's network file, or a kgml network.
+        outside_odds: An assumption, as in `{"yes": (2, 4)}`: rows whose outcome was not seen have
+            2 to 4 times the odds of "yes", compared with similar labelled rows.
         categorical: Names or positions of numeric columns that hold codes, not amounts.
         random_state: The seed.
 
@@ -127,7 +129,7 @@ class CorrectedClassifier(TableClassifier, _Corrected):
         sample_weight: ArrayLike | None = None,
         unbiased: ArrayLike | None = None,
     ) -> Self:
-        """`unbiased` is True for each row that was drawn at random from the population."""
+        """Fit and correct. `unbiased` marks the rows drawn at random from the population."""
         self._correct(X, y, sample_weight, unbiased)
         # The knowledge may have classes that y lacks.
         target = self.model_.schema.target_column
@@ -154,12 +156,13 @@ class CorrectedRegressor(RegressorMixin, _Corrected):  # type: ignore[misc]
         reference: Unbiased rows with the columns of X. After a transformer, mark such rows of X
             with `fit(unbiased=...)` instead.
         follow_up: A labelled random sample of the rows whose y is missing.
-        marginals: Published tables. All knowledge calls the amount by the name of y, or else "y".
-        where: The slice of those tables to read.
-        within: The columns within whose levels their shares add up.
-        spec: An expert's spec.
-        outside_shift: As in `(100, 300)`: how far the amounts that were not seen lie above those
-            of like rows.
+        marginals: Published tables of counts or shares. There, as in all the knowledge, the
+            amount's column has the name of y, or "y" if y has none.
+        where: The part of those tables to read, as in `{"geo": "AT"}`.
+        within: The columns within each of whose levels the published shares add up to 100%.
+        spec: An expert's knowledge: a YAML spec, another tool's network file, or a kgml network.
+        outside_shift: An assumption, as in `(100, 300)`: amounts that were not seen are 100 to
+            300 higher than those of similar labelled rows.
         categorical: Names or positions of numeric columns that hold codes, not amounts.
         random_state: The seed.
 
@@ -202,17 +205,17 @@ class CorrectedRegressor(RegressorMixin, _Corrected):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         unbiased: ArrayLike | None = None,
     ) -> Self:
-        """`unbiased` is True for each row that was drawn at random from the population."""
+        """Fit and correct. `unbiased` marks the rows drawn at random from the population."""
         self._correct(X, y, sample_weight, unbiased)
         return self
 
     def predict(self, X: Features) -> Floats:
-        """(rows,): each row's mean."""
+        """Predict the mean of y for each row."""
         check_is_fitted(self)
         return self.model_.outputs(self._rows(X, "no_validation", reset=False))[:, 0]
 
     def predict_quantiles(self, X: Features, quantiles: float | Sequence[float]) -> Floats:
-        """(rows, quantiles), as for `[0.1, 0.9]`. They never cross."""
+        """Predict quantiles such as `[0.1, 0.9]`, with a column for each. They never cross."""
         check_is_fitted(self)
         rows, levels = self._rows(X, "no_validation", reset=False), np.atleast_1d(quantiles)
         self.model_.check_options(None, levels.tolist())

@@ -329,8 +329,8 @@ def _checked(biased: BiasedTable, notes: list[str]) -> BiasedTable:
     if biased.layout.roles.group is None and has_copies(rows.frame):
         notes.append(
             f"Most rows of {biased.name} have exact copies, as after a join. Copies count as one "
-            "draw in tests and intervals. Name what they share with --group, so that training "
-            "keeps them together too."
+            "observation in tests and intervals. Name what they share with --group, so that "
+            "training keeps them together too."
         )
         rows = replace(rows, clusters=equal_records(rows.frame), strata=None)
         biased = replace(biased, rows=rows, has_copies=True)
@@ -396,8 +396,8 @@ def _notes_on_blanks(biased: BiasedTable, table_is_population: bool) -> Iterator
     count = f"{n_blank:,} of the {table.n_rows:,} rows of {table.name} have no {target!r}."
     if table_is_population:
         yield (
-            f"{count} All its rows serve as the population, and those with a label as the biased "
-            "sample."
+            f"{count} All its rows are taken as the population, and those with a label as the "
+            "biased sample."
         )
     else:
         yield f"{count} That is nonresponse, and the other rows are weighted to make up for it."
@@ -434,7 +434,7 @@ def _hot_deck(
     names = list(dict.fromkeys(n for r in references for n in unanswered(own, r.rows.frame)))
     notes += [
         f"{name!r} is often blank in {biased.name}, and hardly ever in the reference. An "
-        "unanswered question is not taken for a selection."
+        "unanswered question is not taken as a sign of selection bias."
         for name in names
     ]
     return HotDeck.fit(biased.rows, names, Features(feature_columns(columns)))
@@ -474,14 +474,22 @@ def _check_facts(knowledge: Knowledge, layout: Layout) -> None:
         names = (each.target, each.column.name) if isinstance(each, Trend) else each.names
         absent = [name for name in names if name not in layout.known]
         if absent:
-            faults.add(each.line, f"A fact needs the rows' {absent[0]!r}, which they lack.")
+            faults.add(
+                each.line, f"This fact is about {absent[0]!r}, a column which the rows lack."
+            )
     for trend in [] if target == NO_TARGET else trends:
         if trend.target != target or trend.column.name in layout.not_predictors:
-            faults.add(trend.line, f"A direction is of {target!r}, with a predictor.")
+            faults.add(
+                trend.line,
+                f"A direction must say how the target {target!r} rises or falls with one of the "
+                "model's predictors.",
+            )
         elif layout.is_amount and trend.level is not None:
             faults.add(trend.line, f"{target!r} is an amount. Give a direction of its 'mean'.")
         elif layout.n_classes > 2 and trend.level != trends[0].level:
-            faults.add(trend.line, "With over two classes, all directions are about one of them.")
+            faults.add(
+                trend.line, "With over two classes, all directions must be about the same class."
+            )
     faults.raise_if_any()
 
 

@@ -200,7 +200,10 @@ def read_odds(given: OddsLike, target: Column) -> OutsideOdds | None:
                 + suggestion(name, target.levels)
             )
         if code in named or len(named) == target.n_states - 1:
-            raise KgmlError("Give --outside-odds once for a class, and leave one class without.")
+            raise KgmlError(
+                "Give --outside-odds at most once for each class, and leave one class without it, "
+                "as the baseline for the odds."
+            )
         ends[:, code] = low, high
         named.add(code)
     return OutsideOdds(*ends)

@@ -176,7 +176,9 @@ class FactReader:
         states = event.states
         if others or len(parts) > 1 or (amount is None and states.sum() != 1):
             raise FaultError(
-                line, "A direction is about one class or a mean, in all rows. Remove the rest."
+                line,
+                "A direction is about one class or a mean, and holds in all rows. Remove any other "
+                "class or condition from it.",
             )
         level = self._columns[target].states[states.argmax()] if amount is None else None
         subject, found = "chance" if amount is None else "mean", list[Fact | Trend]()
@@ -245,7 +247,7 @@ def _apart(one: MeanFact, other: MeanFact) -> bool:
 def _share(item: Item) -> float:
     share = item.number()
     if not 0 <= share <= 1:
-        raise FaultError(item.line, f"{item.value} is no share. Write one like 0.25 or 25%.")
+        raise FaultError(item.line, f"{item.value} is not a share. Write one like 0.25 or 25%.")
     return share
 
 

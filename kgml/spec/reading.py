@@ -357,4 +357,7 @@ class _Reader:
                 where = "is not in the data and has no table" if self._has_data else "has no table"
                 self._faults.add(self._lines[name], f"{name!r} {where}. {hint}")
         if absent and self._has_data and not self._faults:
-            logger.info(f"The data lacks {', '.join(map(repr, absent))}; the spec stands in.")
+            logger.info(
+                f"The data lacks {', '.join(map(repr, absent))}, so the spec alone describes that "
+                "part of the network."
+            )

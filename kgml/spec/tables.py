@@ -137,7 +137,10 @@ class TableReader:
                     )
                 states = self._states(node, label, number.key_line)
                 if states.sum() > 1 or states.argmax() in given:
-                    raise FaultError(number.key_line, f"Give each state of {node!r} once, alone.")
+                    raise FaultError(
+                        number.key_line,
+                        f"Give each state of {node!r} once, with a probability of its own.",
+                    )
                 given.add(states.argmax())
                 probs[states] = number.number()
         elif len(item.elements()) == column.n_states:

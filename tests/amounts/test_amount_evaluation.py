@@ -80,5 +80,5 @@ def test_a_fitted_regressor_and_what_cannot_act(model, new):
         evaluate(data=guessed(new), target="kind", score="guess")
     with pytest.raises(KgmlError, match="infinity"):
         evaluate(model, new.assign(cost=np.inf))
-    with pytest.raises(KgmlError, match="only probabilities"):
+    with pytest.raises(KgmlError, match="only from probabilities"):
         evaluate(own, new.drop(columns="cost"))

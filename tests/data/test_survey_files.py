@@ -143,7 +143,7 @@ def test_a_column_may_have_a_folders_name(files):
         ({"delimiter": ["tt.csv=pipe"]}, "no such file"),
         ({"missing": ["tt.csv=9"]}, r"Did you mean 't\.csv'"),
         ({"missing": ["t.csv=jobs=9"]}, "Did you mean 'job'"),
-        ({"delimiter": ["unread.csv=pipe"]}, "no table of this command"),
+        ({"delimiter": ["unread.csv=pipe"]}, "not one of the tables"),
         ({"sheet": ["t.csv=1"]}, r"t\.csv is not one"),
         ({"decimal": ["t.csv=;"]}, "--decimal is ';'"),
         ({"skip_rows": ["two"]}, "--skip-rows is 'two'"),

@@ -66,7 +66,7 @@ def test_the_figures_are_those_of_the_saved_student(kgml, new):
 
 def test_the_file_is_the_same_from_python_and_runs_on_raw_columns(kgml, new, taught):
     told = kgml("distil", "--model", "m", "--out", "s.onnx").stdout
-    assert "The teacher was fitted to them" in told and "generated rows cut" in told
+    assert "The teacher was fitted to" in told and "generated rows cut" in told
     first, result = Path("s.onnx").read_bytes(), distil(taught[0])
     result.save("s.onnx")
     assert Path("s.onnx").read_bytes() == first
@@ -83,7 +83,7 @@ def test_a_scorecard_comes_with_its_points_and_plots(kgml, new):
     assert income.iloc[-1] > income.iloc[0] + 40
     assert page.count("<figure>") == 4 and "&lt;b&gt;=west" in page and "<b>=west" not in page
     kgml("evaluate", "new.csv", "--model", "card", "--report", "r.html")
-    assert "was taught the answers of a corrected one" in Path("r.html").read_text()
+    assert "imitate a corrected one" in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize("form", ["trees", "scorecard"])

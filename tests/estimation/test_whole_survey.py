@@ -191,7 +191,7 @@ def test_small_areas_beat_their_direct_estimates_and_cover(is_joint):
     [
         ({"bounds": (0.95, 1.05)}, "No weights within --bounds 0.95:1.05"),
         ({"bounds": "3:0.3"}, "LOW < 1 < HIGH"),
-        ({"versus": "sex=x"}, "'x', which is no group of 'sex'"),
+        ({"versus": "sex=x"}, "'x', which is not a group of 'sex'"),
         ({"versus": "sex"}, "as in sex=female"),
         (
             {"by": "age", "areas": pd.DataFrame({"age": ["old", "mid"], "x": [1, 2]})},

@@ -171,7 +171,7 @@ def test_reasons_are_the_values_that_most_favour_the_prediction(model, loans):
 def test_options_that_cannot_act_are_refused(model, loans):
     for call, message in [
         (lambda: explain(model, of_class="yes"), "Give some rows"),
-        (lambda: explain(model, loans[:1], top=3), "cannot act"),
+        (lambda: explain(model, loans[:1], top=3), "has no effect"),
         (lambda: explain(model, top=0), "at least 1"),
         (lambda: explain(model, loans[:1], of_class="yess"), "Did you mean 'yes'"),
         (lambda: Reasons(model, 0), "at least 1"),

@@ -265,7 +265,7 @@ def test_other_ways_to_601_women_and_400_men(read, text, where):
 
 def test_a_heading_that_becomes_a_new_level_is_named(read, caplog):
     read(text := "Zone,Male,Female\n39,400,601")
-    assert "If it is none, pass --where 'sex!=Zone'" in caplog.text
+    assert "pass --where 'sex!=Zone'" in caplog.text
     assert read(text, where="sex!=Zone")[0].total == 1001
 
 
@@ -610,7 +610,7 @@ def test_a_place_called_se_is_no_standard_error(read):
     [
         ("sex,count,moe\nF,601,3%\nM,400,3%", "'moe' is in percent, and 'count' is not"),
         ("sex,count,cv\nF,601,0.3\nM,400,0.4", "fractions or percentages"),
-        ("sex,count,lower bound\nF,601,700\nM,400,300", "row 1: 'lower bound' is no lower"),
+        ("sex,count,lower bound\nF,601,700\nM,400,300", "row 1: 'lower bound' is on the wrong"),
     ],
 )
 def test_errors_in_doubtful_units_are_refused(read, text, message):

@@ -68,5 +68,5 @@ def test_a_model_given_the_network_is_no_baseline_and_a_leak_is_named(kgml, make
         "biased-wbdf": False,
         "biased+network-wbdf": True,
     }
-    assert "test-wbdf has learnt from these rows" in kgml("evaluate").stdout
+    assert "test-wbdf was trained on these rows" in kgml("evaluate").stdout
     assert "replace models/biased-wbdf" in kgml("train", "biased", "--epochs", 1).stderr

@@ -70,7 +70,7 @@ def chosen_parts(settings: Settings) -> tuple[str, ...]:
         if getattr(settings, option) != getattr(Settings, option) and not possible:
             frozen = " (broad frozen)" if "broad" in settings.freeze else ""
             raise KgmlError(
-                f"The setting {option!r} has nothing to act on in a {name} with "
+                f"The setting {option!r} has no effect in a {name} with "
                 f"{', '.join(parts)}{frozen}. Drop it."
             )
     return parts

@@ -105,7 +105,11 @@ class GridFile(Source):
             own.require_numbers(self.name, reading.names[i])
         elif wanted_as_text or lists or not own.numeric:
             if own.words and "NA" in own.gaps and own.gaps_in_text == MISSING_MARKERS - {"NA"}:
-                log.info("%s: NA is read as a code. If it is not: --missing NA.", place)
+                log.info(
+                    "%s: NA is read as a code, and not as missing. If it means missing, pass "
+                    "--missing NA.",
+                    place,
+                )
             elif own.marks and not (own.words or wanted_as_text or own.stored == "text"):
                 log.info("%s: %r is read as text (see --numeric).", place, min(own.marks.values()))
             return None

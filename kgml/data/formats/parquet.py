@@ -215,7 +215,10 @@ def _shared_schema(schemas: list[pa.Schema], parts: list[Path], path: Path) -> p
     for part, schema in zip(parts, schemas, strict=True):
         odd = set(schemas[0].names) ^ set(schema.names)
         if odd:
-            raise KgmlError(f"{part} and {parts[0]} differ in column {min(odd)!r}. Mend one.")
+            raise KgmlError(
+                f"{part} and {parts[0]} differ in column {min(odd)!r}. Give all the parts the same "
+                "columns."
+            )
     try:
         return reduce(lambda *two: pa.unify_schemas(two, promote_options="permissive"), schemas)
     except pa.ArrowException as error:

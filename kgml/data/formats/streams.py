@@ -56,7 +56,10 @@ def existing(source: str | os.PathLike[str]) -> Path:
         hint = suggestion(path.name, sorted(entry.name for entry in path.parent.glob("[!.]*")))
         raise KgmlError(f"There is no file {source}. {hint if 'mean' in hint[:12] else ''}".strip())
     if not (path.is_file() or path.is_dir()):
-        raise KgmlError(f"{source} is a pipe or device, and is read twice. Save it as a file.")
+        raise KgmlError(
+            f"{source} is a pipe or device, and kgml needs to read a table more than once. Save it "
+            "as a file."
+        )
     return path
 
 

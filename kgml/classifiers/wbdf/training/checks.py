@@ -32,7 +32,9 @@ def check_settings(settings: Settings, network: Network | None) -> None:
     if network is not None and "broad" not in parts:
         raise KgmlError("This model has no broad part, so it cannot use a network. Drop it.")
     if network is not None and settings.k is not None:
-        raise KgmlError("The network is already learnt, so k cannot act. Give k to `learn`.")
+        raise KgmlError(
+            "The network is already learnt, so k has no effect. Give k to `learn` instead."
+        )
 
 
 def checked_start(
