@@ -7,7 +7,7 @@ import numpy as np
 from kgml.correction.verdict import CORRECTED, UNCORRECTED, HeldOut
 from kgml.evaluation.batch import expected
 from kgml.evaluation.decisions import Decisions, Estimating, Rule
-from kgml.evaluation.figures import Breakdown
+from kgml.evaluation.figures import DomainJoints
 from kgml.model.model import Model
 from kgml.sources.sample import Sample
 from kgml.stats.intervals import Interval
@@ -39,7 +39,7 @@ def decisions(
         forecasts, no_labels = Forecasts(after, baseline=before), np.full(len(rows), -1)
         joint = expected(forecasts, no_labels, rows.design, rule.place, ends=ends)
         nobody = LabelledRows(forecasts, no_labels, rows.design)[no_labels >= 0]
-        estimating = Breakdown([""], [nobody], (), joint).figures
+        estimating = DomainJoints([""], [nobody], (), joint).figures
     return Decisions.of(
         rule, estimating, forecasts, rows.weights, frame, measured=held_out is not None
     )

@@ -19,7 +19,7 @@ from kgml.estimation.statistics import Statistics, named_columns
 from kgml.estimation.survey import Survey
 from kgml.evaluation.batch import expected, expected_amounts
 from kgml.evaluation.drift import Batch, Drift, profile_of
-from kgml.evaluation.figures import Breakdown, Performance
+from kgml.evaluation.figures import DomainJoints, Performance
 from kgml.evaluation.labelled import OnRows, rule_of
 from kgml.evaluation.population import OnPopulation
 from kgml.evaluation.scorer import Scorer
@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 class PopulationRun:
     """The `estimator` is None for a batch, whose figures are the model's own expectations."""
 
-    whole: Breakdown
+    whole: DomainJoints
     overall: Performance
     by: dict[str, dict[str, Performance]]
     estimator: Estimator | None
@@ -159,7 +159,10 @@ def _can_be_weighted(scored: ScoredTable) -> bool:
 
 
 def _performance(
-    run: EvaluationRun, whole: Breakdown, by: dict[str, Breakdown], estimator: Estimator | None
+    run: EvaluationRun,
+    whole: DomainJoints,
+    by: dict[str, DomainJoints],
+    estimator: Estimator | None,
 ) -> PopulationRun:
     rule, cut_offs, joint = rule_of(run.rows.scorer), run.cut_offs, whole.main
     if rule is not None and not cut_offs:
@@ -257,8 +260,8 @@ def _of_a_batch(run: EvaluationRun, profile: Profile | None, design: Design) -> 
     for names in run.rows.breakdowns:
         codes, levels = cells(batch.columns, names)
         rows = [labelled[codes[has_label] == code] for code in range(len(levels))]
-        by[",".join(names)] = Breakdown(levels, rows, (), joint.by(codes, len(levels)))
-    return _performance(run, Breakdown([""], [labelled], (), joint), by, None)
+        by[",".join(names)] = DomainJoints(levels, rows, (), joint.by(codes, len(levels)))
+    return _performance(run, DomainJoints([""], [labelled], (), joint), by, None)
 
 
 def _with_drift(run: EvaluationRun, profile: Profile, design: Design) -> EvaluationRun:

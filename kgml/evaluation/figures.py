@@ -52,7 +52,7 @@ class Performance:
 
 
 @dataclass(frozen=True, eq=False)
-class Breakdown:
+class DomainJoints:
     """The joint distributions behind some domains' figures.
 
     Attributes:

@@ -16,7 +16,7 @@ from kgml.estimation.estimator import Estimator
 from kgml.estimation.population import Population
 from kgml.estimation.sensitivity import UNNOTICED
 from kgml.evaluation import outcome_model as outcome
-from kgml.evaluation.figures import Breakdown
+from kgml.evaluation.figures import DomainJoints
 from kgml.evaluation.joint import Joint, Scenario
 from kgml.evaluation.scenarios import range_ends, sensitivity_line
 from kgml.evaluation.scorer import Scorer
@@ -41,7 +41,7 @@ class OnPopulation:
     scorer: Scorer
     _joints: dict[Population | AssumedPopulation, Joint] = field(default_factory=dict)
 
-    def breakdown(self, names: Sequence[str] = ()) -> Breakdown:
+    def breakdown(self, names: Sequence[str] = ()) -> DomainJoints:
         """Measured by the samples that have these columns and the scorer's, or else assumed."""
         estimator, needed = self.estimator, [*names, *self.scorer.reads]
         domains = Domains.by(names, estimator.sources) if names else EVERYONE
@@ -56,7 +56,7 @@ class OnPopulation:
         groups = (domains.group(code).values() for code in range(len(domains)))
         rows, frame = self._biased
         codes = domains.codes(frame)
-        return Breakdown(
+        return DomainJoints(
             [", ".join(map(spelling, group)) for group in groups],
             [rows[codes == code] for code in range(len(domains))],
             measured,
