@@ -1,4 +1,7 @@
-"""A recipe: which models meet which tables, under which protocol. docs/how-to/recipes.md has the keys."""
+"""A recipe: which models meet which tables, under which protocol.
+
+docs/how-to/recipes.md has the keys.
+"""
 
 import os
 from collections.abc import Mapping
