@@ -245,8 +245,10 @@ class _Tally:
         return self._beside("any", self._n_any, 1 - once.sum(), variance)
 
     def _beside(self, of: Copied, n_copies: int, holdout: float, variance: float) -> CopyRate:
+        # Not np.clip, which keeps the -0.0 that rounding error leaves where all rows are unique.
+        share = min(max(0.0, float(round(holdout, 12))), 1.0)
         # Equal rows come at least in pairs, so few of them tell as much as half as many trials.
-        share, size = float(np.clip(round(holdout, 12), 0, 1)), self._real.effective_size / 2
+        size = self._real.effective_size / 2
         if 0 < share < 1 and variance > 0:
             size = min(2 * size, share * (1 - share) / variance)
         high = _upper_limit(share, size)

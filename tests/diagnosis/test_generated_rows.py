@@ -69,6 +69,12 @@ def test_the_holdouts_rate_is_that_of_leaving_out_each_row_in_turn():
     assert of_any.holdout == pytest.approx(1 - left_out.count(0) / 150)
 
 
+def test_the_holdouts_rate_among_unique_rows_has_no_minus_sign(loans, network):
+    unique = loans.drop_duplicates()[:20]  # twenty shares of 1/20 add up to just over 1
+    rates = counted(network, unique, unique).rates
+    assert {f"{rate.holdout:.1%}" for rate in rates if rate.match == "exact"} == {"0.0%"}
+
+
 def test_chance_matches_seldom_raise_an_alarm():
     rows = skewed(60_000, 0)
     network = learn(rows[:1000], "y", k=0)
