@@ -15,38 +15,52 @@ if TYPE_CHECKING:
     from kgml.experiments.demo import DefaultRates, Standing
 
 LOANS_ALONE, MIX, CORRECTED = "loan book alone", "with generated rows", "corrected"
+SUBJECTS = {
+    "": "The lender",
+    "survey": "An opt-in survey with census tables",
+    "claims": "Insurance claims, whose cost is an amount",
+}
 
 STORY = """\
 A synthetic lender approved {loans:,} of {applicants:,} applicants, and knows only their outcomes.
 It turned down most low credit scores, and most of the self-employed who would have defaulted."""
 MAIN_JOB = """
-1. Given {reference:,} unbiased rows: learn a Bayesian network, generate rows, train on the mix.
-   Before and after, on {holdout:,} new applicants:
+1. With {reference:,} unbiased rows, kgml learns a Bayesian network, generates rows from it, and
+   trains on them mixed with the loan book. Before and after, on {holdout:,} new applicants:
 """
 CORRECTION = """
-2. Given only an audit of {audit} unbiased rows: `kgml correct`.
+2. With only an audit of {audit} unbiased rows, `kgml correct` finds and undoes the bias.
 """
 
 
 def command(
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Keep the tables, model and report in a new folder."),
+        typer.Option(
+            metavar="FOLDER",
+            help="A new folder for the lender's tables, model and report. It also gets a survey "
+            "and a table of insurance claims to practise on.",
+        ),
     ] = None,
     data_only: Annotated[
-        bool, typer.Option("--data-only", help="Only write the tables, to try the commands on.")
+        bool, typer.Option("--data-only", help="Write the tables, and train nothing.")
     ] = False,
     rows: Annotated[
-        int, typer.Option(min=1000, max=1_000_000, metavar="N", help="Past applicants.")
+        int,
+        typer.Option(min=1000, max=1_000_000, metavar="N", help="The lender's past applicants."),
     ] = 20_000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Correct a synthetic lender's biased loan book, and show the difference. No download.
+    """Correct a synthetic lender's biased loan book, and show the difference.
+
+    The data is made on the spot, so nothing is downloaded.
 
     Example: kgml demo --out lending
     """
-    from kgml.experiments.demo_data import draw_lending
+    from kgml.experiments.demo_claims import draw_claims
+    from kgml.experiments.demo_data import draw_lending, write_folders
+    from kgml.experiments.demo_survey import draw_survey
 
     if data_only and out is None:
         raise KgmlError("--data-only needs --out FOLDER, to write the tables to.")
@@ -58,9 +72,13 @@ def command(
     sizes = {name: len(table) for name, table in vars(lending).items()}
     tell(STORY.format(loans=sizes["loans"], applicants=rows))
     if out is not None:
-        lending.write(out)
+        folders = {"": vars(lending), "survey": draw_survey(seed), "claims": draw_claims(seed)}
+        write_folders(folders, out)
+        tell("\nWrote these synthetic tables:")
+        for folder, tables in folders.items():
+            tell(f"  {SUBJECTS[folder]}, in {out / folder}:")
+            tell(f"    {', '.join(f'{name}.csv' for name in tables)}")
     if data_only:
-        tell(f"\nWrote {', '.join(f'{name}.csv' for name in sizes)} to {out}.")
         if as_json:
             print_json({"rows": sizes, "out": out})
         return

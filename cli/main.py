@@ -21,7 +21,16 @@ from kgml.notes import each_note_once
 COMMANDS = {
     "Correct a biased table": ("demo", "diagnose", "weigh", "estimate", "choose", "correct"),
     "Use a model": ("predict", "evaluate", "explain", "distil"),
-    "The paper's workflow": ("init", "make_biased", "learn", "generate", "train", "export", "run"),
+    "The paper's workflow": (
+        "fetch",
+        "init",
+        "make_biased",
+        "learn",
+        "generate",
+        "train",
+        "export",
+        "run",
+    ),
 }
 
 

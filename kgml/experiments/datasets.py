@@ -1,7 +1,10 @@
 """The tables that a recipe can name: where each is published, and how its files are laid out."""
 
 import logging
+import socket
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http.client import HTTPException
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 PAPER_ROWS = 1_000_000  # Table 1 takes so many rows of each large UCI or synthetic table
 _DEEPEST = 3  # folder levels searched under --data
+_PATIENCE_SECONDS = 15  # of silence from a server, before a download counts as failed
 _PACKED = (".gz", ".bz2", ".xz", ".zip")
 _TIDY = (".parquet", ".csv", ".tsv")
 
@@ -103,11 +107,16 @@ class Public:
     def load(self, name: str, search: Search) -> Loaded:
         path = self._find(name, search.folder)
         if path is not None:
-            table, origin = self._open(name, path), path.name
-        elif self.fetcher is not None and search.download:
-            table, origin = self._fetch(name, search), f"scikit-learn's {self.fetcher[0]}"
-        else:
+            return self.load_file(name, path)
+        if self.fetcher is None or not search.download:
             raise self._missing(name, search)
+        return self._with_roles(self._fetch(name, search), f"scikit-learn's {self.fetcher[0]}")
+
+    def load_file(self, name: str, path: Path) -> Loaded:
+        """Read the publisher's own file, or a tidy copy."""
+        return self._with_roles(self._open(name, path), path.name)
+
+    def _with_roles(self, table: Table, origin: str) -> Loaded:
         ignore = tuple(filter(None, map(table.find, self.ignore)))
         target = table.column(self.target)
         codes = [c for c in table.columns if self.is_code(c) and c not in (target, *ignore)]
@@ -149,8 +158,10 @@ class Public:
         function, arguments = self.fetcher
         logger.info("Fetching %s with scikit-learn, which keeps a copy for next time.", name)
         try:
-            fetched = getattr(sklearn.datasets, function)(as_frame=True, **arguments)
-        except (OSError, ValueError, HTTPException) as error:
+            with _giving_up_soon():
+                fetch = getattr(sklearn.datasets, function)
+                fetched = fetch(as_frame=True, n_retries=1, **arguments)
+        except (OSError, EOFError, ValueError, HTTPException) as error:
             raise self._missing(name, search, f" It could not be fetched ({error}).") from error
         rows = fetched.data.assign(**{self.target: fetched.target}).infer_objects()
         for column in rows.columns:
@@ -164,6 +175,22 @@ class Public:
             f"The table {name} {place}.{cause} It is published at {self.published_at}; put it in "
             f"the --data folder as {self.files[0]}, or as {name}.csv with a column {self.target!r}."
         )
+
+
+@contextmanager
+def _giving_up_soon() -> Iterator[None]:
+    """scikit-learn's fetchers set no timeout, so a firewall would hold them for minutes.
+
+    They also warn at each retry, which the error that follows makes needless.
+    """
+    earlier = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_PATIENCE_SECONDS)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A network error occurred|Retry downloading")
+            yield
+    finally:
+        socket.setdefaulttimeout(earlier)
 
 
 def _entries(folder: Path) -> Iterator[Path]:
@@ -204,6 +231,10 @@ def _zero_or_one(label: str) -> str:
     return {"0.0": "0", "1.0": "1"}.get(label[:3], label)
 
 
+_ADULT_COLUMNS = (
+    "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
+    "capital-gain capital-loss hours-per-week native-country income"
+)
 _UCI = "https://archive.ics.uci.edu/dataset/"
 _collisions = partial(Public, target="label", relabel=_zero_or_one, most_rows=PAPER_ROWS)
 _KDD99 = Public(
@@ -283,7 +314,7 @@ DATASETS: dict[str, Public | Dealt] = {
         target="income",
         published_at=_UCI + "2",
         files=("adult.data",),
-        columns=(*_numbered("x", 14), "income"),
+        columns=tuple(_ADULT_COLUMNS.split()),
         fetcher=_openml(name="adult", version=2),
     ),
 }

@@ -1,5 +1,6 @@
 """A synthetic lender: its biased loan book, and what it could find out about all applicants."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -33,11 +34,14 @@ class Lending:
     book: pd.DataFrame  # all past applicants, the rejects without an outcome
     funded: pd.DataFrame  # a few rejects, funded at random
 
-    def write(self, folder: Path) -> None:
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            for name, rows in vars(self).items():
-                write_table(rows, draft / f"{name}.csv")
+
+def write_folders(folders: Mapping[str, Mapping[str, pd.DataFrame]], out: Path) -> None:
+    """Write each table as FOLDER/NAME.csv under `out`, which appears whole or not at all."""
+    with atomic_path(out) as draft:
+        draft.mkdir()
+        for folder, tables in folders.items():
+            for name, rows in tables.items():
+                write_table(rows, draft / folder / f"{name}.csv")
 
 
 def draw_lending(n_applicants: int, seed: int) -> Lending:

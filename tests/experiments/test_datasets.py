@@ -114,7 +114,7 @@ def test_a_fetched_table_is_tidied(monkeypatch):
     data = pd.DataFrame({"duration": [0, 5, 9], "protocol": [b"tcp", b"udp", b"tcp"]}, dtype=object)
     labels = pd.Series([b"normal.", b"smurf.", b"back."], name="labels")
     monkeypatch.setattr(
-        sklearn.datasets, "fetch_kddcup99", lambda as_frame: Bunch(data=data, target=labels)
+        sklearn.datasets, "fetch_kddcup99", lambda **_: Bunch(data=data, target=labels)
     )
     loaded = load("kdd99", download=True)
     assert kinds(loaded) == {"duration": "numeric", "protocol": "categorical"}
@@ -123,7 +123,7 @@ def test_a_fetched_table_is_tidied(monkeypatch):
 
 
 def test_fetched_cards_are_codes(monkeypatch):
-    def fetch(*, as_frame, data_id):
+    def fetch(*, as_frame, n_retries, data_id):
         hands = pd.Series(["1", "2", "1"], dtype="category")
         return Bunch(data=pd.DataFrame({"V1": [1, 2, 4], "V2": [13, 1, 7]}), target=hands)
 

@@ -1,8 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from kgml.experiments.demo_claims import draw_claims
 from kgml.experiments.demo_data import draw_lending
+from kgml.experiments.demo_survey import draw_survey
 
 
 def test_only_the_loan_book_is_biased():
@@ -36,3 +39,32 @@ def test_the_demo_writes_only_to_a_new_folder(kgml):
     assert "exists already" in kgml("demo", "--out", "mine", status=2).stderr
     assert Path("mine/loans.csv").read_text() == "mine"
     assert "needs --out" in kgml("demo", "--data-only", status=2).stderr
+
+
+def test_the_census_and_the_truth_describe_the_town_and_the_panel_does_not():
+    survey = draw_survey(seed=0)
+    panel, doorstep = survey["panel"], survey["doorstep"]
+    truth = survey["truth"].set_index(["question", "answer"])
+    sizes = survey["regions"].set_index("region")["count"]
+    assert survey["people"]["count"].sum() == sizes.sum() == 100_000
+    np.testing.assert_allclose(truth[list(sizes.index)] @ sizes / 1e5, truth["all"], atol=1e-3)
+    for answer in (("tram", "yes"), ("council", "dissatisfied")):
+        share, (question, level) = truth["all"][answer], answer
+        assert (doorstep[question] == level).mean() == pytest.approx(share, abs=0.06)
+        assert (panel[question].dropna() == level).mean() > share + 0.08
+    assert list(panel.columns[panel.isna().any()]) == ["council", "commute"]
+
+
+def test_three_large_claims_in_four_are_missing_from_the_settled():
+    claims = draw_claims(seed=0)
+    settled, fair = (claims[name]["cost"] >= 1500 for name in ("settled", "holdout"))
+    ratio = (settled.sum() / (~settled).sum()) / (fair.sum() / (~fair).sum())
+    assert ratio == pytest.approx(0.25, rel=0.15)
+    assert "cost" not in claims["open"]
+
+
+def test_the_survey_and_the_claims_have_folders_of_their_own(kgml):
+    rows = kgml("demo", "--data-only", "--rows", 1000, "--out", "demo", "--json").json["rows"]
+    assert {file.stem for file in Path("demo").glob("*.csv")} == set(rows)
+    assert len(rows) == 8
+    assert {file.parent.name for file in Path("demo").glob("*/*.csv")} == {"survey", "claims"}
