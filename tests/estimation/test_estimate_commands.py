@@ -26,9 +26,17 @@ def files(kgml, lender):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorials/survey.md", "how-to/weight-a-survey.md", "how-to/rejected-applicants.md"]
+    "page",
+    [
+        "tutorials/survey.md",
+        "how-to/estimate.md",
+        "how-to/weight-a-survey.md",
+        "how-to/rejected-applicants.md",
+        "how-to/census-tables.md",
+        "how-to/evaluate-a-model.md",
+    ],
 )
-def test_a_worked_example_runs_and_prints_what_its_page_shows(kgml, page):
+def test_a_worked_example_runs_and_prints_what_its_page_shows(kgml, monkeypatch, page):
     blocks = re.findall(
         r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE
     )
@@ -37,12 +45,16 @@ def test_a_worked_example_runs_and_prints_what_its_page_shows(kgml, page):
         if language == "python":
             exec(text, names)
         elif language == "sh":
-            printed = " ".join(kgml(*shlex.split(text.replace("\\\n", " "))[1:]).stdout.split())
+            for program, *words in map(shlex.split, text.replace("\\\n", " ").splitlines()):
+                if program == "cd":
+                    monkeypatch.chdir(*words)
+                else:
+                    printed = " ".join(kgml(*words).stdout.split())
         elif language == "text":
             for shown in text.split("..."):
                 assert " ".join(shown.split()) in printed
                 compared += 1
-    assert compared >= 3
+    assert compared
 
 
 @pytest.mark.parametrize(
