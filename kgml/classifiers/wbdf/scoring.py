@@ -30,14 +30,18 @@ def with_offsets(logits: Tensor, rows: Batch) -> Tensor:
     return logits + rows.offsets if rows.offsets.shape[1] else logits
 
 
-def weighted_loss(logits: Tensor, rows: Batch) -> Tensor:
-    """Eq. 9 for (rows, C) logits, or for each part's in (P, rows, C), summed with row weights.
+def row_losses(logits: Tensor, rows: Batch) -> Tensor:
+    """Eq. 9 for each row: (rows,) from (rows, C) logits, or (P, rows) from the parts' (P, rows, C).
 
     An amount's loss is half its squared error.
     """
     if rows.is_amount:
-        return ((logits[..., 1] - logits[..., 0] - rows.labels).square() * rows.weights).sum() / 2
+        return (logits[..., 1] - logits[..., 0] - rows.labels).square() / 2
     # With the few classes outermost, the softmax runs over contiguous rows.
     log_probs = with_offsets(logits, rows).transpose(-1, -2).contiguous().log_softmax(dim=-2)
-    own = log_probs.gather(-2, rows.labels.expand(*logits.shape[:-2], 1, -1))
-    return -(own * rows.weights).sum()
+    return -log_probs.gather(-2, rows.labels.expand(*logits.shape[:-2], 1, -1)).squeeze(-2)
+
+
+def weighted_loss(logits: Tensor, rows: Batch) -> Tensor:
+    """The sum of `row_losses`, with the rows' weights."""
+    return (row_losses(logits, rows) * rows.weights).sum()

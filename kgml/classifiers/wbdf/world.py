@@ -116,6 +116,10 @@ class World:
                 distributed.all_reduce(tensor)
         return tensor
 
+    def mean(self, number: Tensor) -> float:
+        """Over the processes, so that they decide alike even where their arithmetic differs."""
+        return float(self.add_up(number)) / self.size
+
     def gathered(self, own: Any) -> list[Any]:
         """Every process's, in order of rank."""
         everyone = [own] * self.size

@@ -18,11 +18,11 @@ from kgml.classifiers.wbdf.layers.attention import Gate
 from kgml.classifiers.wbdf.layers.batch import Batch
 from kgml.classifiers.wbdf.layers.net import Net
 from kgml.classifiers.wbdf.plan import Schedule
-from kgml.classifiers.wbdf.scoring import weighted_loss, with_offsets
+from kgml.classifiers.wbdf.scoring import row_losses, weighted_loss, with_offsets
 from kgml.classifiers.wbdf.training import averaging
 from kgml.classifiers.wbdf.training.calibration import calibrate_parts, fit_gate, fit_sharpness
 from kgml.classifiers.wbdf.training.optimizers import Optimizer
-from kgml.classifiers.wbdf.training.pace import Pace
+from kgml.classifiers.wbdf.training.pace import LowestLoss, Pace, Standing
 from kgml.classifiers.wbdf.training.parts import (
     WHOLE,
     Course,
@@ -39,6 +39,7 @@ Epoch: TypeAlias = dict[str, Any]
 
 STEPS_IN_A_ROUND = 500  # after which all the parts are level, and a checkpoint can be saved
 _PROBE_ROWS = 1000
+_ATTENTION_THAT_COUNTS = 0.05  # a part with less does not move the joined loss
 
 
 @dataclass
@@ -52,10 +53,21 @@ class Progress:
     sharpness: float = 1.0
 
 
+@dataclass(frozen=True)
+class _Joined:
+    """The net on the validation rows, once its gate and its sharpness are fitted to them."""
+
+    logits: Tensor  # (rows, C)
+    sharpness: float
+    losses: Tensor  # (rows,)
+    part_losses: Tensor | None  # (P, rows), under a gate
+    attention: dict[str, float]
+
+
 class Trainer:
     """Trains `net`. `average` is a running average of its weights, which predicts better.
 
-    Under a gate, parts that share no weights train apart: each stops by itself, at its own best.
+    Under a gate, parts that share no weights train apart: each stops by itself.
     """
 
     def __init__(
@@ -90,6 +102,7 @@ class Trainer:
         }
         self.best: dict[str, Tensor] = {}
         self._best_parts = {n: _weights(part) for n, part in net.parts.items() if self._apart}
+        self._lowest = {n: LowestLoss(self.validation.weights, world) for n in (WHOLE, *net.parts)}
         loss_of_shares = _loss_without_columns(validation)
         self.progress = Progress({name: Pace(schedule.patience, loss_of_shares) for name in paths})
 
@@ -142,49 +155,58 @@ class Trainer:
     def _end_epoch(self) -> Epoch:
         progress, net = self.progress, self.average
         record: Epoch = {"epoch": len(progress.history) + 1}
-        sharpness, improved = 1.0, True
+        sharpness, kept = 1.0, True
         if len(self.validation):
-            sharpness = self._validate(record)
-            if progress.best_epoch and self.schedule.patience:
-                best = progress.history[progress.best_epoch - 1]
-                improved = record["validation_loss"] < best["validation_loss"]
+            sharpness, standing = self._validate(record)
+            kept = standing.as_good or not self.schedule.patience
         probed = torch.cat([part.logits[1] for part in self.parts.values()], dim=1)
         record["training_loss"] = self._loss(net.join(probed).logits, self._probe)
         if not math.isfinite(record["training_loss"]):
             raise KgmlError("Training diverged. Lower the learning rate.")
-        if improved:
+        if kept:
             progress.best_epoch, progress.sharpness = record["epoch"], sharpness
             self.best = _weights(net)
         progress.history.append(record)
         return record
 
-    def _validate(self, record: Epoch) -> float:
-        """Set the paces, fit the gate and fill in the record. Returns the logits' sharpness."""
+    def _validate(self, record: Epoch) -> tuple[float, Standing]:
+        """Fit the gate, set the paces and fill in the record. Returns the logits' sharpness too."""
         net, rows = self.average, self.validation
-        parts, epochs_left = self._validation_logits(), self.schedule.epochs - record["epoch"]
-        gate = net.attention
+        joined = self._joined()
+        if joined.part_losses is not None:
+            standings = {
+                name: self._lowest[name].record(losses)
+                for name, losses in zip(net.parts, joined.part_losses, strict=True)
+            }
+            record["part_losses"] = {name: each.loss for name, each in standings.items()}
+            if self._apart and self._pace_parts(standings, joined, record["epoch"]):
+                joined = self._joined()
+        standing = self._lowest[WHOLE].record(joined.losses)
+        record["validation_loss"] = standing.loss
+        if not rows.is_amount:
+            right = with_offsets(joined.logits, rows).argmax(dim=1) == rows.labels
+            record["validation_accuracy"] = float(right.float() @ rows.weights / rows.weights.sum())
+        record["attention"] = joined.attention
+        if not self._apart:
+            self.progress.paces[WHOLE].record(standing)
+        return joined.sharpness, standing
+
+    @torch.no_grad()
+    def _joined(self) -> _Joined:
+        """Judged after calibration, or a model that is merely too sure would be stopped early."""
+        net, rows, gate = self.average, self.validation, self.average.attention
+        parts, part_losses = self._validation_logits(), None
         if isinstance(gate, Gate):
             calibrate_parts(gate, parts, rows)
-            losses = [self._loss(p, rows) for p in (parts * gate.sharpness[:, None]).unbind(1)]
-            record["part_losses"] = dict(zip(net.parts, losses, strict=True))
-            if self._apart and self._pace_parts(record["part_losses"], epochs_left):
-                parts = self._validation_logits()
-                calibrate_parts(gate, parts, rows)
-            fit_gate(gate, parts, rows)
-        with torch.no_grad():
-            output = net.join(parts)
-        # Judged after calibration, or a model that is merely too sure would be stopped early.
+            part_losses = row_losses((parts * gate.sharpness[:, None]).transpose(0, 1), rows)
+            with torch.enable_grad():
+                fit_gate(gate, parts, rows)
+        output = net.join(parts)
         sharpness = fit_sharpness(output.logits, rows)
-        logits, shares = sharpness * output.logits, rows.weights / rows.weights.sum()
-        record["validation_loss"] = loss = self._loss(logits, rows)
-        if not rows.is_amount:
-            right = with_offsets(logits, rows).argmax(dim=1) == rows.labels
-            record["validation_accuracy"] = float(right.float() @ shares)
-        attention = (shares @ output.attention).tolist()
-        record["attention"] = dict(zip(net.parts, attention, strict=True))
-        if not self._apart:
-            self.progress.paces[WHOLE].record(loss, lead=loss, epochs_left=epochs_left)
-        return sharpness
+        logits = sharpness * output.logits
+        shares = [self.world.mean(rows.weights @ a / rows.weights.sum()) for a in output.attention.T]
+        attention = dict(zip(net.parts, shares, strict=True))
+        return _Joined(logits, sharpness, row_losses(logits, rows), part_losses, attention)
 
     def _validation_logits(self) -> Tensor:
         """(rows, P, C). Each process has scored its own share of the rows."""
@@ -193,25 +215,29 @@ class Trainer:
         whole[self.world.own(len(whole))] = own
         return self.world.add_up(whole)
 
-    def _pace_parts(self, losses: Mapping[str, float], epochs_left: int) -> bool:
-        """A part that stops goes back to its best weights. Returns whether that changed any."""
+    def _pace_parts(self, standings: Mapping[str, Standing], joined: _Joined, epoch: int) -> bool:
+        """A part that stops goes back to the weights that it kept. Returns whether any did."""
         paces, went_back = self.progress.paces, False
-        lead = min(*losses.values(), *(pace.best for pace in paces.values()))
+        epochs_left = self.schedule.epochs - epoch
+        lead = min(*(s.loss for s in standings.values()), *(pace.best for pace in paces.values()))
+        falling = self._lowest[WHOLE].standing(joined.losses).fell
         for name in self._training() if self.schedule.patience else ():
-            pace, loss, part = paces[name], losses[name], self.average.parts[name]
-            if loss < pace.best:
+            standing, part = standings[name], self.average.parts[name]
+            paces[name].record(
+                standing,
+                behind=(standing.loss - lead) / max(epochs_left, 1),
+                helps=falling and joined.attention[name] >= _ATTENTION_THAT_COUNTS,
+            )
+            if standing.as_good:
                 self._best_parts[name] = _weights(part)
-            pace.record(loss, lead=lead, epochs_left=epochs_left)
-            if (pace.stopped or not epochs_left) and loss > pace.best:
+            elif paces[name].stopped or not epochs_left:
                 part.load_state_dict(self._best_parts[name])
                 self.parts[name].score()
                 went_back = True
         return went_back
 
     def _loss(self, logits: Tensor, rows: Batch) -> float:
-        """Averaged, so that processes whose arithmetic differs still stop together."""
-        loss = weighted_loss(logits.detach(), rows) / rows.weights.sum()
-        return float(self.world.add_up(loss)) / self.world.size
+        return self.world.mean(weighted_loss(logits.detach(), rows) / rows.weights.sum())
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         tensors = {
@@ -237,6 +263,7 @@ class Trainer:
         return {
             **{f"part-{n}": {str(i): t for i, t in own.items()} for n, own in states.items()},
             **{f"best-{name}": weights for name, weights in self._best_parts.items()},
+            "lowest": {name: lowest.losses for name, lowest in self._lowest.items()},
             "gate": dict(self.net.attention.named_buffers()),
         }
 
