@@ -11,7 +11,7 @@ class Settings:
     """The architecture, sizes and training schedule of WBDF, the neural classifier.
 
     A setting that is left as None is chosen from the size and shape of the data.
-    docs/methods/classifier.md says what each one does.
+    docs/reference/settings.md says what each one does.
     """
 
     architecture: str = "wbdf"
