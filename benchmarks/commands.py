@@ -3,7 +3,7 @@
     python benchmarks/commands.py plain                          # `train`, on unbiased rows
     python benchmarks/commands.py plain maze dice tariff         # on tables without noise
     python benchmarks/commands.py plain --earlier OLD/.venv/bin/python
-    python benchmarks/commands.py labelled --real                # `correct`, on real biases
+    python benchmarks/commands.py labelled --biases real         # `correct`, on real biases
     python benchmarks/commands.py marginals adult-hole --extra='--classifier lightgbm'
 
 Each case prints log loss / accuracy / seconds. correction.py gives the same losses sooner.
@@ -68,13 +68,13 @@ def main() -> None:
     )
     parser.add_argument("kind", choices=rivals.METHODS)
     parser.add_argument("cases", nargs="*", help="default: all")
-    parser.add_argument("--real", action="store_true", help="the biases that nobody planted")
+    cases.add_biases_option(parser)
     parser.add_argument("--seed", type=int, default=0, help="of the suite's splits")
     parser.add_argument("--extra", type=shlex.split, default=[], help="more flags for kgml")
     parser.add_argument("--earlier", metavar="PYTHON", help="plain: one that has another release")
     args = parser.parse_intermixed_args()
 
-    known = cases.REAL if args.real else cases.PLANTED
+    known = cases.BIASES[args.biases]
     methods = {"kgml": partial(predicted, kind=args.kind, extra=args.extra)}
     if args.kind == "plain":
         known = cases.PLAIN | (cases.SYNTHETIC if args.cases else {})

@@ -4,9 +4,9 @@
     python benchmarks/correction.py components   # the stack, less each component
     python benchmarks/correction.py guesses      # false guesses at selection on the outcome
 
---real takes the biases that nobody planted. Each prints a Markdown table. The kinds of a case share
-one uncorrected classifier, the very one that `correct` trains; `--cache DIR` keeps it between runs,
-and must be emptied when the training code changes.
+Each prints a Markdown table. The kinds of a case share one uncorrected classifier, the very one
+that `correct` trains; `--cache DIR` keeps it between runs, and must be emptied when the training
+code changes.
 """
 
 import argparse
@@ -164,7 +164,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("what", choices=["suite", *measures])
-    parser.add_argument("--real", action="store_true")
+    cases.add_biases_option(parser)
     parser.add_argument("--cases", nargs="+", help="default: all")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, help="for `suite`; default: all")
     parser.add_argument("--seed", type=int, default=0, help="of the suite's splits")
@@ -174,7 +174,7 @@ def main() -> None:
         parser.error("--kinds applies to `suite` only")
 
     logging.disable(logging.WARNING)
-    known = cases.REAL if args.real else cases.PLANTED
+    known = cases.BIASES[args.biases]
     with tempfile.TemporaryDirectory() as scratch:
         cache, seed = args.cache or Path(scratch), args.seed
         benches = (

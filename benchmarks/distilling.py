@@ -1,6 +1,6 @@
 """Students of the default model on the suite's labelled cases, and the speed of their ONNX files.
 
-    python benchmarks/distilling.py [--real] [--form scorecard]
+    python benchmarks/distilling.py [--biases real] [--form scorecard]
 
 It prints a Markdown table. Log losses are on the suite's test rows, which neither model has seen.
 Speeds are the teacher's CPU time over onnxruntime's, each on one thread and from a loaded model.
@@ -91,14 +91,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--real", action="store_true")
+    cases.add_biases_option(parser)
     parser.add_argument("--cases", nargs="+", help="default: all")
     parser.add_argument("--form", choices=["trees", "scorecard"], default="trees")
     parser.add_argument("--cache", type=Path)
     args = parser.parse_args()
 
     logging.disable(logging.WARNING)
-    known, rows = cases.REAL if args.real else cases.PLANTED, []
+    known, rows = cases.BIASES[args.biases], []
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         for name in args.cases or known:
             cache = (args.cache or Path(folder)) / f"{name}-0"

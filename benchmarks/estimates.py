@@ -1,7 +1,7 @@
 """`estimate` and `choose` on the suite's tables.
 
     python benchmarks/estimates.py audit       # beside the usual estimators; or unlabelled, census
-    python benchmarks/estimates.py elsewhere   # the plausible range on 15 other populations
+    python benchmarks/estimates.py planted     # the plausible range on planted biases
     python benchmarks/estimates.py choose      # chosen rows against as many drawn evenly
     python benchmarks/estimates.py peers       # beside ppi-python and balance
     python benchmarks/estimates.py growth      # time and memory at ten times the rows
@@ -25,52 +25,30 @@ from suite import cases, draws, tables
 
 Row = dict[str, Any]
 PLANTED = ("adult-thin", "adult-hole", "adult-label", "acs-smooth", "nsl-kdd", "connect4-joint")
-DEMOGRAPHY = ("sex", "race", "education")
-# Other targets of the real pairs: the pair, the target, columns left out, and published columns.
-SHARES = {
-    "seatbelt": ("crash_injury", "seatbelt", ["serious_injury"], ("impact_speed_kmh", "sex")),
-    "diabetes": ("nhanes_pressure", "diabetes", [], DEMOGRAPHY),
-    "services": ("cces2016_vote", "attends_services", [], ("sex", "race", "college_degree")),
-    "voted": ("lucid_interest", "voted", ["registered_to_vote"], ("sex", "race", "region")),
-    "private": ("polish_vacancies", "private", [], ("region", "firm_size")),
-}
-AMOUNTS = {
-    "bmi": ("nhanes_pressure", "bmi", [], DEMOGRAPHY),
-    "rate": ("lending_policy", "interest_rate", ["not_fully_paid"], ("purpose",)),
-    "slope": ("swiss_trees", "slope", ["species_present"], ("calcareous_bedrock", "summer_frost")),
-    "schooling": (
-        "lalonde_earnings",
-        "years_of_education",
-        ["high_school_degree"],
-        ("married", "race"),
-    ),
-}
 
 
-def beside_rivals(kind: str, seeds: range) -> None:
+def beside_rivals(kind: str, seeds: range, held_out: bool) -> None:
     methods = {m.__name__: lambda draw, m=m: draws.interval(m(draw)) for m in draws.RIVALS[kind]}
     methods["kgml"] = lambda draw: draws.product(draw, kind)
     results = {}
-    for name, make in (draws.SHARES | draws.AMOUNTS).items():
+    shares, amounts = draws.SHARES, draws.AMOUNTS
+    if held_out:
+        shares, amounts = cases.HELD_OUT, draws.HELD_OUT_AMOUNTS
+    for name, make in (shares | amounts).items():
         case = make(0)
-        drawn = [draws.Draw(case, name in draws.AMOUNTS, seed) for seed in seeds]
+        drawn = [draws.Draw(case, name in amounts, seed) for seed in seeds]
         results[name] = pd.DataFrame({m: draws.scores(drawn, run) for m, run in methods.items()}).T
         print(name, results[name].round(2).to_string(), sep="\n", flush=True)
     print(draws.summary(pd.concat(results), kind))
 
 
-def elsewhere(seeds: range) -> Iterator[Row]:
-    for name in (*SHARES, *AMOUNTS, *PLANTED):
-        if name in PLANTED:
-            case = cases.PLANTED[name](0)
-        else:
-            pair, target, dropped, published = (SHARES | AMOUNTS)[name]
-            rows = tables.pair(pair).drop(columns=dropped).dropna(subset=target)
-            case = cases.observed(rows, target, 0, published)
+def planted(seeds: range) -> Iterator[Row]:
+    for name in PLANTED:
+        case = cases.PLANTED[name](0)
         if not case.published:
             case = type(case)(**vars(case) | {"published": (case.biased.columns[0],)})
         row: Row = {"population": name}
-        drawn = [draws.Draw(case, name in AMOUNTS, seed) for seed in seeds]
+        drawn = [draws.Draw(case, False, seed) for seed in seeds]
         for kind in ("unlabelled", "census"):
             found = draws.scores(drawn, lambda draw, kind=kind: draws.product(draw, kind))
             row |= {f"{kind} {figure}": found[figure] for figure in ("error", "covered", "width")}
@@ -169,18 +147,21 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (elsewhere, choose, peers, growth)}
+    jobs = {job.__name__: job for job in (planted, choose, peers, growth)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("job", choices=[*draws.RIVALS, *jobs])
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="of the first draw")
+    parser.add_argument("--held-out", action="store_true", help="cases that chose no default")
     args = parser.parse_args()
+    if args.held_out and args.job not in draws.RIVALS:
+        parser.error(f"--held-out applies to {', '.join(draws.RIVALS)}")
     logging.disable(logging.WARNING)
     seeds = range(args.seed, args.seed + args.draws)
     if args.job in draws.RIVALS:
-        return beside_rivals(args.job, seeds)
+        return beside_rivals(args.job, seeds, args.held_out)
     table = pd.DataFrame(jobs[args.job](seeds))
     print(table.round(3).to_string(index=False))
     print(f"\nMeans: {table.mean(numeric_only=True).round(3).to_dict()}")

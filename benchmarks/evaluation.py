@@ -169,7 +169,9 @@ def batch(folder: Path) -> None:
         rows["day"] = pd.Timestamp("2026-01-01") + pd.to_timedelta(18 * part + rows.index % 18, "D")
         rows.to_parquet(folder / "batch" / f"part-{part:02}.parquet")
     for words in (("predict", "--out", folder / "scores.parquet"), ("evaluate", "--by", "day")):
-        seconds, _, peak = measure(words[0], folder / "batch", "--model", folder / "model", *words[1:])
+        seconds, _, peak = measure(
+            words[0], folder / "batch", "--model", folder / "model", *words[1:]
+        )
         print(f"{words[0]}: {seconds:.0f} s, {peak:.2f} GB", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Real tables, each split into a biased part, the population behind it and a test set."""
 
+import argparse
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -246,6 +247,48 @@ REAL: Cases = {
     "interest": _interest,
     "pressure": _pressure,
 }
+
+
+def other_target(
+    name: str, target: str, dropped: list[str], *published: str
+) -> Callable[[int], Case]:
+    """Another column of a real pair as the target, without the columns that follow from it."""
+    return lambda seed: observed(
+        pair(name).drop(columns=dropped).dropna(subset=target), target, seed, published
+    )
+
+
+# No default of kgml was chosen on these. Keep it so: tune on the cases above.
+HELD_OUT: Cases = {
+    "seatbelt": other_target(
+        "crash_injury", "seatbelt", ["serious_injury"], "impact_speed_kmh", "sex"
+    ),
+    "diabetes": other_target("nhanes_pressure", "diabetes", [], "sex", "race", "education"),
+    "services": other_target(
+        "cces2016_vote", "attends_services", [], "sex", "race", "college_degree"
+    ),
+    "voted": other_target(
+        "lucid_interest", "voted", ["registered_to_vote"], "sex", "race", "region"
+    ),
+    "private": other_target("polish_vacancies", "private", [], "region", "firm_size"),
+    "lawyer": other_target("injury_claims", "lawyer", ["settlement"], "first_injury"),
+    "gearbox": other_target("truck_miles", "transmission", [], "region", "truck_type"),
+    "comedy": other_target("film_ratings", "comedy", [], "action", "short"),
+    "native": other_target("army_weight", "born_in_us", [], "sex", "race"),
+    "bedrock": other_target(
+        "swiss_trees", "calcareous_bedrock", ["species_present"], "summer_frost"
+    ),
+}
+BIASES = {"planted": PLANTED, "real": REAL, "held-out": HELD_OUT}
+
+
+def add_biases_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--biases",
+        choices=BIASES,
+        default="planted",
+        help="real: those that nobody planted; held-out: real ones that no default was chosen on",
+    )
 
 
 def unbiased(rows: pd.DataFrame, target: str, seed: int) -> Case:

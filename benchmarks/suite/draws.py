@@ -237,3 +237,13 @@ AMOUNTS: Cases = {
     "pressure": _amount("nhanes_pressure", "systolic_pressure", "sex", "race", "education"),
     "interest": _amount("lucid_interest", "political_interest", "sex", "race", "region"),
 }
+HELD_OUT_AMOUNTS: Cases = {
+    "bmi": cases.other_target("nhanes_pressure", "bmi", [], "sex", "race", "education"),
+    "rate": cases.other_target("lending_policy", "interest_rate", ["not_fully_paid"], "purpose"),
+    "slope": cases.other_target(
+        "swiss_trees", "slope", ["species_present"], "calcareous_bedrock", "summer_frost"
+    ),
+    "schooling": cases.other_target(
+        "lalonde_earnings", "years_of_education", ["high_school_degree"], "married", "race"
+    ),
+}

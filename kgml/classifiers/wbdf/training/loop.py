@@ -204,7 +204,9 @@ class Trainer:
         output = net.join(parts)
         sharpness = fit_sharpness(output.logits, rows)
         logits = sharpness * output.logits
-        shares = [self.world.mean(rows.weights @ a / rows.weights.sum()) for a in output.attention.T]
+        shares = [
+            self.world.mean(rows.weights @ a / rows.weights.sum()) for a in output.attention.T
+        ]
         attention = dict(zip(net.parts, shares, strict=True))
         return _Joined(logits, sharpness, row_losses(logits, rows), part_losses, attention)
 
