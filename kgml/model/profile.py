@@ -48,7 +48,8 @@ class Counts:
         if isinstance(like, Numeric):
             column = Numeric(like.name, _deciles(like.numbers(values), rows.weights), missing=True)
         else:
-            counts = values.dropna().map(spelling).astype(str).value_counts().sort_index()
+            counts = values.value_counts()
+            counts = counts.groupby([spelling(level) for level in counts.index]).sum()
             common = counts[counts >= _FEWEST_ROWS].nlargest(_MOST_LEVELS).index
             column = replace(like, levels=tuple(common), missing=True, pooled=(OTHER_STATE,))
         found = cls(column, np.zeros(column.n_states + 1), rows.size)

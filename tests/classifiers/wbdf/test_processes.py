@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from kgml.classifiers.mix_sources import Source
 from kgml.classifiers.settings import Settings
 from kgml.classifiers.wbdf.training import workers
 from kgml.classifiers.wbdf.training.fitting import WbdfLearner
+from kgml.classifiers.wbdf.training.optimizers import Optimizer
 from kgml.classifiers.wbdf.training.parts import PartTrainer
 from kgml.classifiers.wbdf.training.workers import Workers
 from kgml.data.formats import parquet
@@ -48,6 +50,23 @@ def test_a_worker_changes_no_result_and_its_death_ends_the_run(make_loans, monke
         np.testing.assert_array_equal(helped.log_probs(rows), alone.log_probs(rows))
         with pytest.raises(KgmlError, match="worker process was killed by signal 9"):
             fit(team, on_epoch=lambda _: member._process.kill())
+
+
+def test_a_second_thread_changes_no_result(make_loans, monkeypatch):
+    rows, update, threads = make_loans(600), Optimizer._update, set()
+    monkeypatch.setattr(
+        Optimizer, "_update", lambda *given: threads.add(threading.get_ident()) or update(*given)
+    )
+
+    def fit(cores):
+        settings = Settings(epochs=2, hidden=(160, 160), dropout=0.1)
+        learner = WbdfLearner(settings, "cpu", workers=Workers(cores=cores))
+        return learner.fit({"t": Source(rows)}, Roles("default"), (), 0).log_probs(rows)
+
+    alone = fit(1)
+    assert len(threads) == 1
+    np.testing.assert_array_equal(fit(4), alone)
+    assert len(threads) > 1
 
 
 def test_workers_end_with_an_interrupted_run():

@@ -4,6 +4,11 @@ Departure from the paper, which has one optimiser: the kinds overfit at differen
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -109,6 +114,9 @@ class AdamW:
         )
 
 
+Rule: TypeAlias = SparseAdagrad | Muon | AdamW
+
+
 class Optimizer:
     """A rule for each trainable weight of the net, or of the module at the path `within`.
 
@@ -118,7 +126,9 @@ class Optimizer:
     def __init__(self, net: Net, within: str = "", *, schedule: Schedule, half: bool) -> None:
         self.sparse: list[Tensor] = []
         self.dense: list[Tensor] = []
-        self._rules: list[SparseAdagrad | Muon | AdamW] = []
+        self._rules: list[Rule] = []
+        self._begun: dict[Rule, Future[None]] = {}  # in this step, on a second thread
+        self._scale = 0.0
         rate = schedule.learning_rate
         by_rate_and_decay: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         stacks: dict[str, list[Tensor]] = defaultdict(list)
@@ -146,13 +156,46 @@ class Optimizer:
         ]
         self._rules += [AdamW(w, rate=r, decay=d) for (r, d), w in by_rate_and_decay.items()]
 
-    @torch.no_grad()
-    def step(self, scale: float) -> None:
-        """Update every weight at `scale` times its rate, and clear the gradients."""
+    def descend(self, loss: Tensor, scale: float) -> None:
+        """Update every weight at `scale` times its rate."""
+        self._scale = scale
+        loss.backward()
+        # The second thread takes its rules from the front, and this one from the back.
+        for rule in reversed([*self._begun]):
+            if self._begun[rule].cancel():
+                self._update(rule)
         for rule in self._rules:
-            rule.step(scale)
+            if rule not in self._begun:
+                self._update(rule)
+        for update in self._begun.values():
+            if not update.cancelled():
+                update.result()
+        self._begun.clear()
         for weights in (*self.sparse, *self.dense):
             weights.grad = None
+
+    @torch.no_grad()
+    def _update(self, rule: Rule) -> None:
+        rule.step(self._scale)
+
+    @contextmanager
+    def overlapped(self) -> Iterator[None]:
+        """A second thread updates each large layer while the backward pass goes on to the next.
+
+        Those updates are up to half of a step. Unlike PyTorch's own threads, which reorder sums,
+        this changes no result.
+        """
+        with ThreadPoolExecutor(1) as thread, ExitStack() as hooks:
+
+            def begin(rule: Muon, _: Tensor) -> None:
+                self._begun[rule] = thread.submit(self._update, rule)
+
+            for rule in self._rules:
+                if isinstance(rule, Muon) and len(rule.matrices) == 1:
+                    layer: Any = rule.matrices[0]
+                    hook = layer.register_post_accumulate_grad_hook(partial(begin, rule))
+                    hooks.callback(hook.remove)
+            yield
 
     @property
     def sparse_rules(self) -> list[SparseAdagrad]:

@@ -5,6 +5,7 @@ step depends only on its number and on these weights, so any process can take it
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,13 +45,17 @@ class Course:
 
 @dataclass(frozen=True)
 class Stretch:
-    """The steps from `start` up to `stop`, at `pace` times their rate. Then it may be `scored`."""
+    """The steps from `start` up to `stop`, at `pace` times their rate. Then it may be `scored`.
+
+    With a `spare_core`, they may use a second thread.
+    """
 
     part: str
     start: int
     stop: int
     pace: float
     scored: bool
+    spare_core: bool = False
 
 
 class PartTrainer:
@@ -90,8 +95,9 @@ class PartTrainer:
     def run(self, stretch: Stretch) -> None:
         self.net.train()
         steps, batches = range(stretch.start, stretch.stop), self._course.batches
-        for step, batch in zip(steps, batches.after(stretch.start), strict=False):
-            self._step(step, batch.to(self._course.device), stretch.pace)
+        with self.optimizer.overlapped() if stretch.spare_core else nullcontext():
+            for step, batch in zip(steps, batches.after(stretch.start), strict=False):
+                self._step(step, batch.to(self._course.device), stretch.pace)
         if stretch.scored:
             self.score()
 
@@ -109,8 +115,7 @@ class PartTrainer:
         # Departure from the paper: on a joint loss, a part that memorises starves the rest.
         gated = isinstance(self.net.attention, Gate)
         logits = parts.transpose(0, 1) if gated else self.net.join(parts).logits
-        (weighted_loss(logits, batch) * len(batch)).backward()
-        self.optimizer.step(self._rate(step) * pace)
+        self.optimizer.descend(weighted_loss(logits, batch) * len(batch), self._rate(step) * pace)
         taken = step + 1
         if taken % _AVERAGE_EVERY == 0 or taken % self._course.schedule.steps_per_epoch == 0:
             self._update_average(taken)

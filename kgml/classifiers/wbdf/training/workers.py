@@ -2,8 +2,8 @@
 
 A step's operations are too small to gain from threads, so each core gets a process. The parts'
 weights lie in one mapped file. Each process, this one among them, takes the next stretch of steps
-of whichever part has most left to do. So three parts keep two cores busy, and no result depends on
-who took which stretch, or on how many workers there are.
+of whichever part has most left to do. So three parts keep two cores busy, and a part that is left
+alone is offered the idle one. No result depends on who took which stretch, or on how many cores.
 """
 
 import json
@@ -27,7 +27,7 @@ from kgml.data.saving import scratch_folder
 from kgml.errors import KgmlError
 
 _SHORTEST = 0.05  # seconds of a stretch; handing one over takes about a millisecond
-_SHARE_OF_WHAT_IS_LEFT = 0.4
+_SHARE_OF_WHAT_IS_LEFT = 0.2
 
 
 def spare_cores() -> int:
@@ -89,6 +89,7 @@ class Workers:
     """With none, this process takes every stretch."""
 
     members: Sequence[_Worker] = ()
+    cores: int = 1
 
     @classmethod
     @contextmanager
@@ -100,12 +101,12 @@ class Workers:
                 for _ in range(count):
                     members.append(_Worker())
                     stack.callback(members[-1].close)
-            yield cls(members)
+            yield cls(members, 1 + spare_cores() if members else 1)
 
     @contextmanager
     def sharing(self, parts: Mapping[str, PartTrainer]) -> Iterator["Team"]:
         if not self.members:
-            yield Team(parts)
+            yield Team(parts, self)
             return
         with scratch_folder(Path(gettempdir())) as folder:
             path, own = folder / "parts.pt", _changing(parts)
@@ -113,7 +114,7 @@ class Workers:
             mapped = _changing(worker.mapped_parts(str(path)))
             for tensor, shared in zip(own, mapped, strict=True):
                 tensor.data = shared.data
-            yield Team(parts, self.members, path)
+            yield Team(parts, self, path)
             for tensor in own:
                 tensor.data = tensor.data.clone()
 
@@ -125,14 +126,16 @@ def _changing(parts: Mapping[str, PartTrainer]) -> list[torch.Tensor]:
 @dataclass(frozen=True)
 class Team:
     parts: Mapping[str, PartTrainer]
-    members: Sequence[_Worker] = ()
+    workers: Workers
     path: Path = Path()
     _costs: dict[str, float] = field(default_factory=dict)  # seconds a step
 
     def run(self, stretches: Sequence[Stretch], advance: Callable[[float], None]) -> None:
         """Take them all, one for each part. `advance` is told of their mean progress."""
-        board = _Board(stretches, self._costs, lambda steps: advance(steps / len(stretches)))
-        for member in self.members:
+        board = _Board(
+            stretches, self._costs, self.workers.cores, lambda n: advance(n / len(stretches))
+        )
+        for member in self.workers.members:
             member.thread.submit(member.serve, board, self.path)
         board.serve(lambda stretch: self.parts[stretch.part].run(stretch))
         if board.error is not None:
@@ -143,8 +146,13 @@ class _Board:
     """What is left of each part's stretch. A part is with one process at a time."""
 
     def __init__(
-        self, stretches: Sequence[Stretch], costs: dict[str, float], advance: Callable[[int], None]
+        self,
+        stretches: Sequence[Stretch],
+        costs: dict[str, float],
+        cores: int,
+        advance: Callable[[int], None],
     ) -> None:
+        self._cores = cores
         self._waiting, self._costs, self._advance = list(stretches), costs, advance
         self._n_taken, self._changed = 0, threading.Condition()
         self.error: BaseException | None = None
@@ -169,6 +177,7 @@ class _Board:
             whole = max(self._waiting, key=self._seconds)
             self._waiting.remove(whole)
             self._n_taken += 1
+            whole = replace(whole, spare_core=self._n_taken + len(self._waiting) < self._cores)
             left, cost = whole.stop - whole.start, self._costs.get(whole.part)
             n_steps = 4 if cost is None else max(_SHARE_OF_WHAT_IS_LEFT * left, _SHORTEST / cost)
             cut = whole.start + int(n_steps) + 1
@@ -178,7 +187,7 @@ class _Board:
 
     def _give_back(self, piece: Stretch, rest: Stretch | None, seconds: float) -> None:
         with self._changed:
-            if not piece.scored:
+            if not piece.scored and not (piece.spare_core and piece.part in self._costs):
                 self._costs[piece.part] = seconds / (piece.stop - piece.start)
             self._waiting += [] if rest is None else [rest]
             self._n_taken -= 1
