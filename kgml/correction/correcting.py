@@ -74,6 +74,11 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         in_doubt = any(scored_on.intersection(conflict.sources) for conflict in conflicts)
         verdict = judge(held_out, layout.not_predictors, moved, in_doubt)
 
+    cross_fitted = held_out if held_out is not None and held_out.cross_fitted else None
+    if cross_fitted is None and holdout is not None and sources.audit is not None:
+        cross_fitted = cross_fit(fitted, uncorrected, holdout, None, np.random.default_rng(seed))
+    model = for_population(model, sources, population.sample, cross_fitted)
+
     rejected, decided_on = None, held_out
     if held_out is not None and verdict.word == "hurt":
         logger.warning(
@@ -84,6 +89,7 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         rejected, fitted = model, fitted.withdrawn(uncorrected)
         population = CorrectedTable.fit(estimator, lookups, fitted.model, fitting, by_class=False)
         model = replace(fitted.model, population=population.network)
+        model = for_population(model, sources, population.sample)
         rows = population.sample.at_most(_MOVED_ROWS, judging)
         after = model.predict_proba(rows.frame)
         own = {CORRECTED: model.predict_proba(held_out.rows.frame)}
@@ -104,9 +110,9 @@ def correct(estimator: Estimator, learner: Learner, test: Table | None) -> Corre
         }
         distribution = AmountDistribution.of(layout.grid, cells)
     return CorrectionRun(
-        model=for_population(model, sources, population.sample),
+        model=model,
         uncorrected=for_biased_rows(uncorrected, sources),
-        rejected=rejected and for_population(rejected, sources, population.sample),
+        rejected=rejected,
         verdict=verdict,
         held_out=held_out,
         class_shares=class_shares,

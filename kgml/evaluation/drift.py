@@ -22,7 +22,7 @@ from kgml.stats.design import Design
 
 MATTERS = 0.1  # the PSI from which credit scoring's rule of thumb calls for a look
 FALSE_ALARMS = 0.01  # for all the columns and the score together
-_FEWEST_EXPECTED = 5  # rows; the test pools the states with fewer
+_FEWEST_EXPECTED = 5  # rows; the test pools a state that has fewer with its neighbours
 # A corrected model's network was weighted to knowledge whose size its folder does not keep.
 _SIZE_OF_A_CORRECTED_NETWORK = 300
 
@@ -132,12 +132,19 @@ def _two_sample_test(one: Floats, size: float, other: Floats, other_size: float)
     from scipy.special import chdtrc
 
     pooled = (size * one + other_size * other) / (size + other_size)
-    rare = pooled * min(size, other_size) < _FEWEST_EXPECTED
-    gaps, pooled = (np.append(each[~rare], each[rare].sum()) for each in (one - other, pooled))
-    if pooled[-1] * min(size, other_size) < _FEWEST_EXPECTED and len(pooled) > 1:
-        smallest = pooled[:-1].argmin()
-        gaps[smallest], pooled[smallest] = gaps[smallest] + gaps[-1], pooled[smallest] + pooled[-1]
-        gaps, pooled = gaps[:-1], pooled[:-1]
+    starts = _runs(pooled * min(size, other_size))
+    gaps, pooled = np.add.reduceat(one - other, starts), np.add.reduceat(pooled, starts)
     if len(pooled) < 2:
         return 1.0
     return float(chdtrc(len(pooled) - 1, (gaps**2 / pooled).sum() / (1 / size + 1 / other_size)))
+
+
+def _runs(expected: Floats) -> list[int]:
+    """Where each run of neighbouring states starts, so that each expects enough rows."""
+    starts, total = [0], 0.0
+    for place, rows in enumerate(expected.tolist()):
+        total += rows
+        if total >= _FEWEST_EXPECTED:
+            starts.append(place + 1)
+            total = 0.0
+    return starts[:-1] or [0]  # what is left over joins the last run

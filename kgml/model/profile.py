@@ -26,11 +26,17 @@ _SAME = 1e-5  # as a share of a constant
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A weighted sample, and the effective number of independent rows behind it."""
+    """A weighted sample, and the effective number of independent rows behind it.
+
+    Attributes:
+        outputs: Cross-fitted ones, where the model was fitted to these rows' labels. Its own would
+            be more spread out than on any new rows.
+    """
 
     frame: pd.DataFrame
     weights: Floats
     size: float
+    outputs: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +103,8 @@ class Profile:
             rows = next(each for each in samples if column.name in each.frame.columns)
             counts[column.name] = Counts.of(column, rows.frame[column.name], rows)
         scored = next(s for s in samples if all(c.name in s.frame.columns for c in columns))
-        outputs, shares = outputs_of(scored.frame), normalised(scored.weights)
+        outputs = outputs_of(scored.frame) if scored.outputs is None else scored.outputs
+        shares = normalised(scored.weights)
         means = shares @ outputs
         places = np.argsort(-means, kind="stable").tolist()
         places = places[1:] if len(places) == 2 else places[:_MOST_OUTPUTS]

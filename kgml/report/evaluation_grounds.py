@@ -7,6 +7,7 @@ from typing import Self
 from kgml.estimation.basis import Basis
 from kgml.estimation.estimator import Estimator
 from kgml.evaluation.evaluating import EvaluationRun, PopulationRun
+from kgml.evaluation.labels import NO_LABELS
 from kgml.evaluation.scorer import Scorer
 from kgml.report import assumptions as words
 from kgml.sources.checks.conflicts import Conflict
@@ -64,7 +65,7 @@ class Grounds:
 
     @classmethod
     def _of_a_batch(cls, scorer: Scorer, table: str) -> Self:
-        target = scorer.target.name
+        target = "the outcome" if scorer.target.name == NO_LABELS else scorer.target.name
         return cls(
             "assumed",
             f"Basis: assumed. This is what {scorer.name} expects, and no labels check it.",

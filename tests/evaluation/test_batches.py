@@ -78,6 +78,33 @@ def test_the_index_and_the_test_are_the_textbooks():
     assert move.p_value == pytest.approx(chi2_contingency([before[:3], after[:3]]).pvalue)
 
 
+def test_a_short_batch_pools_neighbouring_bins_and_can_still_shift():
+    counts = Counts(Numeric("x", tuple(range(9))), np.r_[np.full(10, 0.1), 0], 5000)
+    found = np.r_[np.zeros(6), np.full(4, 0.25), 0]
+    move = Move.of("x", counts, found, 30, 0.01)
+    assert move.shifted
+    assert move.p_value == pytest.approx(chi2_contingency([[1000] * 5, [0, 0, 0, 15, 15]]).pvalue)
+
+
+@pytest.mark.parametrize("tested", [False, True])
+def test_the_scores_counts_are_not_those_of_rows_that_the_steps_learnt(tested):
+    def people(n, seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({f"c{k}": rng.choice(list("abcdefghij"), n) for k in range(12)})
+        rows["x"] = rng.normal(size=n).round(2)
+        logit = sum(np.sin(rows[f"c{k}"].map(ord) * (k + 1)) for k in range(12)) / 2
+        return rows.assign(y=np.where(rng.logistic(size=n) < logit, "yes", "no"))
+
+    noise = people(600, 0).assign(y=np.resize(["yes", "no"], 600))
+    knowledge = {"reference": people(300, 1), "test": people(300, 2) if tested else None}
+    model = correct(noise, target="y", classifier="logistic", **knowledge).model
+    assert model.steps
+    fresh, learnt = (
+        model.predict_proba(rows)[:, 1].std() for rows in (people(3000, 3), people(300, 1))
+    )
+    assert abs(model.profile.sds[1] - fresh) < abs(model.profile.sds[1] - learnt)
+
+
 def test_the_counts_keep_a_spike_apart_and_name_no_rare_level():
     amounts = pd.Series(np.r_[np.zeros(900), np.linspace(5, 500, 100)])
     names = pd.Series(["common"] * 995 + ["Ann Lee"] * 5)
