@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -61,22 +62,66 @@ def test_completion(kgml, monkeypatch, typed, offered):
     assert kgml().stdout.split() == offered
 
 
-def documented():
-    """The flags in the first cells of each section's table, with those of groups it links to."""
-    parts = re.split(r"^## +(.*)\n", REFERENCE.read_text(), flags=re.MULTILINE)
-    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
-    by_anchor = {title.lower().replace(" ", "-"): text for title, text in sections.items()}
-
-    def own(text):
-        cells = re.findall(r"^\| (`.*?`) \|", text, flags=re.MULTILINE)
-        return set(re.findall(r"--[\w-]+", " ".join(cells)))
-
-    return {
-        title: own(text).union(*(own(by_anchor[a]) for a in re.findall(r"\(#(\w+-flags)\)", text)))
-        for title, text in sections.items()
-        if not title.endswith(" flags")
-    }
+def sections():
+    """The reference's text under each heading."""
+    parts = re.split(r"^## +(.*)\n", REFERENCE.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-def test_the_reference_lists_exactly_each_commands_options():
-    assert documented() == {name: flags_of(name) for name in COMMANDS}
+def table_rows(text):
+    """The flags in the first cell of each row, with the row's meaning."""
+    rows = re.findall(r"^\| (`--.*?`) \| (.*) \|$", text, flags=re.MULTILINE)
+    return [(re.findall(r"--[\w-]+", cell), meaning) for cell, meaning in rows]
+
+
+def documented(name):
+    """The meaning of each flag in a command's own table, or in a group that it links to."""
+    texts = sections()
+    groups = re.findall(r"\(#(\w+)-flags\)", texts[name])
+    tables = [*(texts[f"{group.title()} flags"] for group in groups), texts[name]]
+    return {flag: said for text in tables for flags, said in table_rows(text) for flag in flags}
+
+
+def default_of(option):
+    """As `--help` shows it, or None if the option has none."""
+    if isinstance(option.show_default, str):
+        return option.show_default
+    if option.default is None or option.default is False:
+        return None
+    if option.default is True:
+        return option.opts[0]
+    return f"{option.default:,}" if isinstance(option.default, int) else str(option.default)
+
+
+def test_the_reference_lists_exactly_the_commands_in_their_order():
+    index = re.findall(r"^\| \[([\w-]+)\]\(#\1\)", REFERENCE.read_text("utf-8"), re.MULTILINE)
+    assert index == [title for title in sections() if not title.endswith(" flags")] == [*COMMANDS]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_agrees_with_each_commands_options(name):
+    meanings = documented(name)
+    assert set(meanings) == flags_of(name)
+    for option in COMMANDS[name].params:
+        if option.param_type_name != "option":
+            continue
+        meaning = meanings[option.opts[0]]
+        stated = re.search(r"Default: (.*)\.$", meaning.replace("`", ""))
+        if default_of(option) is not None:
+            assert stated and stated[1] == default_of(option), option.opts
+        elif stated:  # the library supplies this default, and the help text names it
+            assert all(word in option.help for word in re.findall(r"\w+", stated[1])), option.opts
+        if "Repeatable" in meaning:
+            assert option.multiple, option.opts
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_opens_with_each_commands_arguments_and_required_options(name):
+    usage = re.match(rf"\s*`kgml {name}\b(.*?)`", sections()[name])[1].split()
+    leading = takewhile(lambda word: re.fullmatch(r"\[?(?!KNOWLEDGE)[A-Z]+\]?", word), usage)
+    arguments = [each for each in COMMANDS[name].params if each.param_type_name == "argument"]
+    assert [word.strip("[]") for word in leading] == [each.name.upper() for each in arguments]
+    for each in COMMANDS[name].params:
+        if each.required:
+            assert (each.name.upper() if each in arguments else each.opts[0]) in usage
+    assert set(re.findall(r"--[\w-]+", " ".join(usage))) <= flags_of(name)

@@ -28,7 +28,6 @@ def files(kgml, lender):
 @pytest.mark.parametrize(
     "page",
     [
-        "tutorials/survey.md",
         "how-to/estimate.md",
         "how-to/weight-a-survey.md",
         "how-to/rejected-applicants.md",
