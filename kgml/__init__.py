@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from kgml.sklearn import BINClassifier, CorrectedClassifier, CorrectedRegressor, WBDFClassifier
     from kgml.study.splits import split
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BINClassifier",
     "CorrectedClassifier",
