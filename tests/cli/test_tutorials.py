@@ -1,5 +1,6 @@
 """Runs every command and Python block of the tutorials, and checks what the pages say of them."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -83,6 +84,14 @@ def test_the_lenders_tutorial(follow):
     assert (written["prediction"] == "yes").equals(written["p_yes"] >= 0.3)
     pd.testing.assert_frame_equal(names["scores"], written, check_dtype=False)
     assert (names["risk"] - written["p_yes"]).abs().mean() < 0.03
+
+
+def test_the_readmes_example(follow):
+    page = (TUTORIALS.parents[1] / "README.md").read_text(encoding="utf-8")
+    # The lender's tutorial runs the correction, so here only its arguments are checked.
+    example = page[page.index("## An example") : page.index("model = kgml.correct")] + "```"
+    _, names = follow(example)
+    inspect.signature(names["kgml"].correct).bind("book.csv", **names["known"])
 
 
 def test_the_survey_tutorial(follow):
