@@ -270,6 +270,8 @@ def _with_drift(run: EvaluationRun, profile: Profile, design: Design) -> Evaluat
     batch = Batch(profile, scored.states, scored.batch.values, names, design)
     by = {}
     for columns in run.rows.breakdowns:
+        if profile.columns.keys() & columns:
+            continue  # such a group differs from the whole population by its very definition
         codes, levels = cells(scored.batch.columns, columns)
         by[",".join(columns)] = {
             level: batch.drift(codes == code, len(levels))

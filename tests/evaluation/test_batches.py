@@ -133,6 +133,12 @@ def test_each_period_has_its_expectation_and_its_drift(kgml, folder, batch):
     assert "kgml choose" in kgml(*words).stdout
 
 
+def test_groups_of_a_column_that_the_model_reads_raise_no_alarm(model, batch):
+    found = evaluate(model, batch[:1500], by="job")
+    assert found.run.drift_by == {}
+    assert not found.drift.shifted and "job" in found.run.population.by
+
+
 def test_a_long_batch_is_sampled_evenly(model, batch, monkeypatch):
     whole = evaluate(model, batch.sort_values("score")).population.metrics["log_loss"].value
     monkeypatch.setattr(scores, "BATCH_ROWS", 1500)
