@@ -22,7 +22,7 @@ from kgml.sources.sample import Sample
 from kgml.stats.balancing import balance
 from kgml.stats.design import effective_size
 from kgml.weighting.margins import Raking
-from kgml.weighting.propensity import FITTED_ROWS
+from kgml.weighting.propensity import FITTED_ROWS, reference_deck
 from kgml.weighting.selection_model import SelectionModel
 from kgml.weighting.weights import Weigher, Weights
 
@@ -76,18 +76,20 @@ class OutcomeCalibration:
         """
         rows = rows[rows.weights > 0].at_most(FITTED_ROWS, np.random.default_rng(0))
         columns = [column for column in self.weigher.columns if column.name in population.names]
-        matrix = DesignMatrix.of(columns, [rows.frame, population.frame])
+        answered = reference_deck(rows.frame, population.sample, columns).filled_frame
+        own_frame, their_frame = answered(rows.frame), answered(population.frame)
+        matrix = DesignMatrix.of(columns, [own_frame, their_frame])
         marks = _Standardised.of(self.target, rows)
         terms = np.column_stack([population.weights, population.contributions])
-        wanted = matrix.totals(population.frame, terms)
+        wanted = matrix.totals(their_frame, terms)
         wanted[:, 1:] = (wanted[:, 1:] - np.outer(wanted[:, 0], marks.centre)) / marks.scale
         labels = _WITHIN**2 * effective_size(population.residual_weights)
         sizes = np.append(population.sample.effective_size, np.full(len(marks.centre), labels))
-        found = balance(matrix(rows.frame), marks(rows.frame), rows.weights, wanted, sizes)
+        found = balance(matrix(own_frame), marks(rows.frame), rows.weights, wanted, sizes)
 
         def factor(frame: pd.DataFrame) -> Floats:
-            own = marks(frame)
-            return np.concatenate([found(x, own[block]) for block, x in matrix.blocks(frame)])
+            own, blocks = marks(frame), matrix.blocks(answered(frame))
+            return np.concatenate([found(x, own[block]) for block, x in blocks])
 
         return SelectionModel((factor,))
 

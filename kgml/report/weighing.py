@@ -148,4 +148,9 @@ def balance_lines(balance: Balance) -> list[str]:
         lines.append(
             f"  and {len(balance.margins) - len(cells)} more, which --json and --report give"
         )
+    if balance.has_reference:
+        lines.append(
+            "A reference is only a sample, so its shares are matched approximately, and a number's "
+            "as a smooth curve. To match a margin exactly, give it as --marginals."
+        )
     return [*lines, *map(miss_sentence, balance.misses)]

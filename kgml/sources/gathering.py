@@ -30,7 +30,7 @@ from kgml.sources import references as reading
 from kgml.sources.biased import MAX_CLASSES, MOST_CELLS, BiasedTable, Scan
 from kgml.sources.checks.agreement import Claims
 from kgml.sources.checks.blank_labels import are_the_selection, gap_to_knowledge, like_the_blanks
-from kgml.sources.checks.blanks import HotDeck, unanswered
+from kgml.sources.checks.blanks import HotDeck, unanswered, unmatched_blanks
 from kgml.sources.checks.conflicts import NamedSample, source_name
 from kgml.sources.checks.repeats import equal_records, has_copies
 from kgml.sources.families import stated_tables
@@ -51,6 +51,8 @@ from kgml.sources.states import compared_column, feature_columns
 from kgml.spec.reading import Knowledge, Spec, SpecLike, open_spec, read_knowledge
 
 logger = logging.getLogger(__name__)
+
+_OFTEN_BLANK = 0.01
 
 FEWEST_ROWS = 30
 _FEWEST_ANSWERS = 5  # to one of many questions, which may have been put to only a few
@@ -437,6 +439,14 @@ def _hot_deck(
         "unanswered question is not taken as a sign of selection bias."
         for name in names
     ]
+    for reference in references:
+        frame = reference.rows.frame
+        often = [n for n in unmatched_blanks(own, frame) if frame[n].isna().mean() >= _OFTEN_BLANK]
+        if often:
+            notes.append(
+                f"{reference.name} has blanks in {', '.join(map(repr, often))}, where "
+                f"{biased.name} has few or none. The weights match the answers, and not the blanks."
+            )
     return HotDeck.fit(biased.rows, names, Features(feature_columns(columns)))
 
 

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from kgml.data.columns import MISSING_STATE
+from kgml.sources.checks.blanks import unmatched_blanks
 from kgml.sources.sample import Sample
 from kgml.sources.shifts import column_shifts
 from kgml.sources.sources import Sources
@@ -56,6 +58,7 @@ class Balance:
     largest: float
     margins: tuple[Margin, ...]  # the most biased first
     misses: tuple[Miss, ...]
+    has_reference: bool
 
     @classmethod
     def of(
@@ -78,6 +81,7 @@ class Balance:
             largest=float(weights.max() / mean),
             margins=tuple(margins),
             misses=misses,
+            has_reference=bool(sources.references),
         )
 
 
@@ -93,9 +97,19 @@ def _margins(sources: Sources, before: Sample, after: Sample) -> Iterator[Margin
         yield Margin.of(" by ".join(table.names), table.name, cells)
     published = {name for table in sources.tables for name in table.names}
     references = [*sources.references, *filter(None, [sources.own])]
+    unmatched = {
+        n for r in sources.references for n in unmatched_blanks(before.frame, r.rows.frame)
+    }
     for shift in column_shifts(before, sources.columns, sources.layout.outcome, references):
         if shift.name not in published:
             achieved = shift.after(after).corrected or ()
-            rows = zip(shift.states, shift.biased, shift.population, achieved, strict=True)
-            cells = tuple(Cell(f"{shift.name} = {state}", *shares) for state, *shares in rows)
+            states, shares = (
+                np.array(shift.states),
+                np.array([shift.biased, shift.population, achieved]),
+            )
+            if shift.name in unmatched:  # it was balanced among those who answered
+                states, shares = states[states != MISSING_STATE], shares[:, states != MISSING_STATE]
+                shares /= shares.sum(axis=1, keepdims=True)
+            rows = zip(states.tolist(), shares.T.tolist(), strict=True)
+            cells = tuple(Cell(f"{shift.name} = {state}", *own) for state, own in rows)
             yield Margin.of(shift.name, shift.source, cells)

@@ -136,13 +136,15 @@ class Bounds:
                 cell = " and ".join(
                     describe_state(c, min(int(s), c.n_states - 1)) for c, s in states
                 )
-                new.append(Miss("the knowledge", cell, wanted[worst], achieved[worst], False))
+                shares = wanted[worst], achieved[worst]
+                new.append(Miss("the population's shares", cell, *shares, False))
         if new:
             miss = max(new, key=lambda each: abs(each.achieved - each.wanted))
             raise KgmlError(
                 f"No weights within --bounds {self.low:g}:{self.high:g} can meet "
                 f"{miss.table or 'the estimate'}: {miss.cell} gets {miss.achieved:.1%}, where it "
-                f"says {miss.wanted:.1%}. Widen the bounds, or merge some levels."
+                f"should get {miss.wanted:.1%}. Widen the bounds, merge some levels, or leave a "
+                "column out with --ignore."
             )
 
 

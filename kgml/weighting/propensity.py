@@ -7,6 +7,7 @@ balance and not by likelihood (Zhao and Percival, 2017).
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,16 @@ import pandas as pd
 from kgml.data.arrays import Floats, Ints
 from kgml.data.columns import Categorical, Column
 from kgml.data.design_matrix import DesignMatrix
+from kgml.data.row_functions import Features
+from kgml.sources.checks.blanks import HotDeck, unmatched_blanks
 from kgml.sources.sample import Sample
+from kgml.sources.states import feature_columns
 from kgml.stats.balancing import balance
 from kgml.stats.raking import rake, shrunk_margin, tally
 from kgml.weighting.selection_model import Factor, SelectionModel
 
 FITTED_ROWS = 50_000  # a model's coefficients come from so many rows, and then serve all the rows
+_DONOR_ROWS = 5000
 
 
 def balance_to(sample: Sample, others: Sample, matrix: DesignMatrix) -> SelectionModel:
@@ -36,6 +41,29 @@ def balance_to(sample: Sample, others: Sample, matrix: DesignMatrix) -> Selectio
         step = SelectionModel((_by_level(column, weighted, others),))
         model, weighted = model.then(step), step.weighted(weighted)
     return model.times(sample.weights.sum() / weighted.weights.sum())
+
+
+def balance_to_reference(
+    table: Sample, reference: Sample, columns: Sequence[Column]
+) -> SelectionModel:
+    """`balance_to`, on answers rather than on who left them out."""
+    deck = reference_deck(table.frame, reference, columns)
+    table, reference = (replace(s, frame=deck.filled_frame(s.frame)) for s in (table, reference))
+    model = balance_to(table, reference, DesignMatrix.of(columns, [table.frame, reference.frame]))
+    return SelectionModel((lambda frame: model(deck.filled_frame(frame)),))
+
+
+def reference_deck(table: pd.DataFrame, reference: Sample, columns: Sequence[Column]) -> HotDeck:
+    """It imputes the blanks that a reference often has and the table hardly ever.
+
+    Otherwise a respondent who skipped five questions would get five large factors.
+    """
+    shared = [column for column in columns if column.name in reference.frame.columns]
+    names = unmatched_blanks(table[[column.name for column in shared]], reference.frame)
+    rows = reference.at_most(_DONOR_ROWS, np.random.default_rng(0)) if names else reference
+    rows = replace(rows, labels=np.full(len(rows), -1))
+    answered = [name for name in names if rows.frame[name].notna().any()]
+    return HotDeck.fit(rows, answered, Features(feature_columns(shared)))
 
 
 def response_model(table: Sample, columns: Sequence[Column]) -> SelectionModel:

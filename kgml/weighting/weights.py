@@ -16,7 +16,6 @@ import numpy as np
 from kgml.census.marginal import Marginal
 from kgml.data.arrays import Floats
 from kgml.data.columns import Column
-from kgml.data.design_matrix import DesignMatrix
 from kgml.errors import KgmlError
 from kgml.facts.fact import Fact
 from kgml.sources.published import features_of
@@ -25,7 +24,7 @@ from kgml.sources.sources import Sources
 from kgml.weighting.bounds import Bounds
 from kgml.weighting.margins import Raking, rake_to, refuse_unmet
 from kgml.weighting.overlap import absent_cells
-from kgml.weighting.propensity import balance_to, response_model
+from kgml.weighting.propensity import balance_to_reference, response_model
 from kgml.weighting.selection_model import SelectionModel
 from kgml.weighting.waves import Waves
 
@@ -169,8 +168,7 @@ class Weigher:
         if self.reference is not None:
             waves = self.options.waves
             columns = [c for c in self.columns if waves is None or c.name != waves.column.name]
-            matrix = DesignMatrix.of(columns, [table.frame, self.reference.frame])
-            model = balance_to(table, self.reference, matrix)
+            model = balance_to_reference(table, self.reference, columns)
         return model if self.options.waves is None else model.times(self._wave_factor(table))
 
     def _wave_factor(self, wave: Sample) -> float:

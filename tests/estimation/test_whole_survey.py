@@ -75,6 +75,24 @@ def test_weights_balance_a_reference_and_meet_an_experts_word(tmp_path):
         assert shares(rows, weights, "sex")["f"] == pytest.approx(0.45, abs=0.01)
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_references_skipped_questions_give_no_one_a_huge_weight(labelled):
+    def people(n, seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(rng.integers(7, size=(n, 4)) / 2, columns=list("abcd"))
+        rows["pet"] = rng.choice(["cat", "dog"], n)
+        return rows.assign(y=rng.choice(["yes", "no"], n))
+
+    panel, reference, questions = people(2000, 0), people(1500, 1), [*"abcd", "pet"]
+    panel.loc[:2, questions], reference.loc[:150, questions] = None, None
+    if labelled:
+        found = kgml.estimate(panel, target="y", reference=reference)
+    else:
+        found = kgml.weigh(panel.drop(columns="y"), reference=reference.drop(columns="y"))
+        assert max(margin.after for margin in found.balance.margins) < 0.04
+    assert found.weights().weight.max() < 3
+
+
 def test_replicates_are_calibrated_and_give_the_linearised_error():
     rows = panel().assign(home=np.arange(600) // 3, w=np.r_[0, np.ones(599)])
     found = kgml.weigh(rows, **CENSUS, weight="w", group="home", replicates=400).weights()

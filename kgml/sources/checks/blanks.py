@@ -1,4 +1,4 @@
-"""Questions that the biased rows left unanswered, where a reference's publisher filled them in."""
+"""Questions that only the biased rows, or only a reference, often left unanswered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from kgml.data.row_functions import Features
 from kgml.sources.sample import Sample
 
 _RARER = 10  # blanks that are so many times rarer in a reference were filled in or screened out
+_TOO_FEW, _COMMONER = 30, 5  # so few blank rows cannot stand for so many times their share
 _DONORS = 10  # the fewest like rows that a blank draws from
 _ROWS_AT_ONCE = 50_000
 
@@ -20,6 +21,17 @@ def unanswered(biased: pd.DataFrame, reference: pd.DataFrame) -> list[str]:
     shared = biased.columns.intersection(reference.columns)
     own, theirs = biased[shared].isna().mean(), reference[shared].isna().mean()
     return [name for name in shared if _RARER * theirs[name] < own[name] < 1]
+
+
+def unmatched_blanks(biased: pd.DataFrame, reference: pd.DataFrame) -> list[str]:
+    """The columns whose blanks in a reference would be met by huge weights on a few rows."""
+    shared = biased.columns.intersection(reference.columns)
+    own, theirs = biased[shared].isna(), reference[shared].isna().mean()
+    return [
+        name
+        for name in shared
+        if own[name].sum() < _TOO_FEW and _COMMONER * own[name].mean() < theirs[name] < 1
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +86,12 @@ class HotDeck:
             if blank.any():
                 frame.loc[blank, name] = donors.draw(rows[blank]).to_numpy()
         return replace(rows, frame=frame)
+
+    def filled_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """For a deck that was fitted without labels."""
+        n_rows = len(frame)
+        rows = Sample(frame, np.ones(n_rows), np.arange(n_rows), np.full(n_rows, -1))
+        return self.filled(rows).frame
 
 
 def _inputs(others: Features, rows: Sample) -> Array:
