@@ -25,7 +25,7 @@ def command(
         Path | None,
         typer.Option(
             metavar="DIR|FILE",
-            help="Download nothing, and convert the publisher's file, or the one in this folder.",
+            help="Download nothing, and convert this file, or the published files in this folder.",
         ),
     ] = None,
     seed: Seed = 0,

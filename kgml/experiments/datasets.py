@@ -3,13 +3,15 @@
 import logging
 import socket
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from kgml.data.formats.streams import file_format, open_bytes
 from kgml.data.roles import Roles, open_labelled, with_kind_of_target
@@ -91,12 +93,14 @@ class Dealt:
 class Public:
     """A published table. Its own files go by `files`, and `columns` names what they leave unnamed.
 
-    A tidy copy is called after the table, as in adult.parquet, and has a column `target`.
+    A tidy copy is called after the table, as in adult.parquet, and has a column `target`. A table
+    that is published as a training file and a test file is both of these `parts`.
     """
 
     target: str
     published_at: str
     files: tuple[str, ...]
+    parts: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()  # those of them that the copy at hand has
     is_code: Callable[[str], bool] = lambda column: False
@@ -104,17 +108,50 @@ class Public:
     fetcher: tuple[str, dict[str, Any]] | None = None  # in sklearn.datasets, and its arguments
     most_rows: int | None = None
 
+    @property
+    def published_as(self) -> str:
+        return " and ".join(self.parts or self.files[:1])
+
     def load(self, name: str, search: Search) -> Loaded:
         path = self._find(name, search.folder)
         if path is not None:
-            return self.load_file(name, path)
+            return self.load_files(name, self._with_other_parts(path))
         if self.fetcher is None or not search.download:
             raise self._missing(name, search)
         return self._with_roles(self._fetch(name, search), f"scikit-learn's {self.fetcher[0]}")
 
-    def load_file(self, name: str, path: Path) -> Loaded:
-        """Read the publisher's own file, or a tidy copy."""
-        return self._with_roles(self._open(name, path), path.name)
+    def load_files(self, name: str, paths: Sequence[Path]) -> Loaded:
+        """Read a tidy copy, or the publisher's own files as one table."""
+        origin = " and ".join(path.name for path in paths)
+        if len(paths) < len(self.parts) and self._is_part(paths[0]):
+            logger.warning(
+                "%s is only part of %s. For the whole table, give --data a folder that holds %s.",
+                *(origin, name, " and ".join(self.parts)),
+            )
+        tables = [self._open(name, path) for path in paths]
+        if len(tables) == 1:
+            return self._with_roles(tables[0], origin)
+        if any(table.columns != tables[0].columns for table in tables):
+            raise KgmlError(
+                f"{origin} in {paths[0].parent} are taken for the parts of {name}, but their "
+                "columns differ. Use both as they were published, or move one elsewhere."
+            )
+        rows = pd.concat([table.frame() for table in tables], ignore_index=True)
+        if self.relabel is not None:  # now, since the parts may spell a class differently
+            target = tables[0].column(self.target)
+            rows[target] = rows[target].astype("string").map(self.relabel, na_action="ignore")
+        return self._with_roles(open_table(rows, name=origin), origin)
+
+    def _is_part(self, path: Path) -> bool:
+        return _plain_name(path).name in map(str.lower, self.parts)
+
+    def _with_other_parts(self, path: Path) -> list[Path]:
+        """One file for each part that its folder holds, even if it is there both packed and not."""
+        if not self._is_part(path):
+            return [path]
+        beside = sorted(filter(Path.is_file, path.parent.iterdir()), key=_size)
+        largest = {_plain_name(each).name: each for each in beside}
+        return [largest[part.lower()] for part in self.parts if part.lower() in largest]
 
     def _with_roles(self, table: Table, origin: str) -> Loaded:
         ignore = tuple(filter(None, map(table.find, self.ignore)))
@@ -130,7 +167,7 @@ class Public:
         for patterns in ([name + suffix for suffix in _TIDY], self.files):
             matches = [path for path in found if any(map(found[path].match, patterns))]
             if matches:
-                return max(matches, key=lambda path: path.stat().st_size)
+                return max(matches, key=_size)
         return None
 
     def _open(self, name: str, path: Path) -> Table:
@@ -173,7 +210,8 @@ class Public:
         place = f"is not under {search.folder}" if search.folder else "needs --data DIR"
         return MissingTableError(
             f"The table {name} {place}.{cause} It is published at {self.published_at}; put it in "
-            f"the --data folder as {self.files[0]}, or as {name}.csv with a column {self.target!r}."
+            f"the --data folder as {self.published_as}, or as {name}.csv with a column "
+            f"{self.target!r}."
         )
 
 
@@ -196,6 +234,10 @@ def _giving_up_soon() -> Iterator[None]:
 def _entries(folder: Path) -> Iterator[Path]:
     for depth in range(_DEEPEST):
         yield from sorted(filter(Path.exists, folder.glob("[!.]*/" * depth + "[!.]*")))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
 
 
 def _plain_name(path: Path) -> Path:
@@ -282,6 +324,7 @@ DATASETS: dict[str, Public | Dealt] = {
         _KDD99,
         published_at="https://www.unb.ca/cic/datasets/nsl.html",
         files=("kddtrain+.txt",),
+        parts=("KDDTrain+.txt", "KDDTest+.txt"),
         columns=(*_KDD99.columns, "difficulty"),
         ignore=("difficulty", "split"),
         fetcher=None,
@@ -291,6 +334,7 @@ DATASETS: dict[str, Public | Dealt] = {
         target="hand",
         published_at=_UCI + "158",
         files=("poker-hand-testing.data", "poker-hand-training-true.data"),
+        parts=("poker-hand-training-true.data", "poker-hand-testing.data"),
         columns=(*(f"{part}{n}" for n in range(1, 6) for part in ("suit", "rank")), "hand"),
         is_code=lambda column: True,
         fetcher=_openml(data_id=1567),
@@ -314,7 +358,9 @@ DATASETS: dict[str, Public | Dealt] = {
         target="income",
         published_at=_UCI + "2",
         files=("adult.data",),
+        parts=("adult.data", "adult.test"),
         columns=tuple(_ADULT_COLUMNS.split()),
+        relabel=lambda label: label.removesuffix("."),  # adult.test writes >50K. for >50K
         fetcher=_openml(name="adult", version=2),
     ),
 }

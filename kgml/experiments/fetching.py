@@ -51,7 +51,7 @@ def _load_public(name: str, dataset: Public, search: Search, out: Path | None) -
     if search.folder is not None and not search.folder.is_dir():
         if not search.folder.exists():
             raise KgmlError(f"There is no {search.folder}. Check the path after --data.")
-        return dataset.load_file(name, search.folder)
+        return dataset.load_files(name, [search.folder])
     try:
         return dataset.load(name, search)
     except MissingTableError as error:
@@ -65,7 +65,7 @@ def _load_public(name: str, dataset: Public, search: Search, out: Path | None) -
         raise KgmlError(
             f"{reason}\n"
             f"It is published at {dataset.published_at}. Get it from there, unpack it so that a "
-            f"folder holds {dataset.files[0]}, and run:\n"
+            f"folder holds {dataset.published_as}, and run:\n"
             f"    {shlex.join(again)}\n"
             "Or start on synthetic tables, which need no network:\n"
             "    kgml demo --data-only --out demo"

@@ -82,6 +82,17 @@ def test_attacks_are_grouped_and_the_difficulty_score_is_no_feature(tmp_path):
     assert len(kinds(loaded)) == 41
 
 
+def test_a_training_and_a_test_file_are_joined_only_if_their_columns_agree(tmp_path):
+    write(tmp_path / "KDDTrain+.txt", ["1," * 41 + "normal,9"] * 3)
+    write(tmp_path / "KDDTest+.txt", ["2," * 41 + "mailbomb,9"] * 2)
+    loaded = load("nsl_kdd", tmp_path)
+    assert classes(loaded) == {"normal": 3, "dos": 2}
+    assert loaded.origin == "KDDTrain+.txt and KDDTest+.txt"
+    write(tmp_path / "KDDTest+.txt", ["duration,attack", "1,normal"])
+    with pytest.raises(KgmlError, match="their columns differ"):
+        load("nsl_kdd", tmp_path)
+
+
 def test_a_tidy_copy_comes_first_and_the_whole_before_a_sample(tmp_path):
     row = "\t".join("1" * 40)
     write(tmp_path / "dac_sample.txt", [row] * 3)

@@ -58,6 +58,24 @@ def test_the_publishers_file_gets_its_column_names(kgml, data):
     assert rows["workclass"].isna().tolist() == [False, True]
 
 
+def test_a_table_that_is_published_in_two_files_is_both(kgml):
+    test_file = "|1x3 Cross validator\n" + AS_PUBLISHED.replace("K\n", "K.\n").replace("30,", "31,")
+    Path("adult.data").write_text(AS_PUBLISHED)
+    alone = kgml("fetch", "adult", "--data", ".", "--out", "part.csv")
+    assert "adult.data is only part of adult" in alone.stderr
+
+    Path("adult.data.gz").write_bytes(gzip.compress(AS_PUBLISHED.encode()))  # is not read twice
+    Path("adult.test").write_text(test_file)
+    both = kgml("fetch", "adult", "--data", ".")
+    assert "Source: adult.data and adult.test." in both.stdout and "only part" not in both.stderr
+    rows = pd.read_csv("adult.csv")
+    assert rows["age"].tolist() == [30, 50, 31, 50]
+    assert rows["income"].tolist() == ["<=50K", ">50K"] * 2
+
+    kgml("fetch", "adult", "--data", "adult.test", "--out", "test.csv")
+    assert pd.read_csv("test.csv")["income"].tolist() == ["<=50K", ">50K"]
+
+
 def test_the_classes_and_columns_are_those_that_recipes_use(kgml):
     rows = (",".join([str(n)] * 41 + [label, "9"]) for n, label in enumerate(["normal", "smurf"]))
     Path("KDDTrain+.txt").write_text("\n".join(rows))
