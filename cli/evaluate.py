@@ -97,8 +97,11 @@ def command(
     if folder is None:
         check_cpu("scores", device)
     fitted = None if folder is None else Model.load(folder).to(device)
+    scorer = None
+    if fitted is not None:
+        scorer = of_model(fitted, str(folder)) if isinstance(here, Study) else of_model(fitted)
     result = evaluate(
-        fitted,
+        scorer,
         table,
         target=_roles(here, table, roles, None if fitted is None else fitted.target),
         score=score,
@@ -113,7 +116,8 @@ def command(
     def judge(path: Path) -> "OnRows":
         if path == folder:
             return result.run.rows
-        return OnRows.of(of_model(Model.load(path).to(device)), table, result.run.columns, seed)
+        other = of_model(Model.load(path).to(device), str(path))
+        return OnRows.of(other, table, result.run.columns, seed)
 
     comparison, has_labels = None, result.metrics.rows > 0
     if folder is not None and has_labels:
@@ -129,9 +133,14 @@ def command(
         beside = {} if comparison is None else comparison.to_json()
         print_json(result.to_json() | {"model": folder, "report": report} | beside)
         return
+    if comparison is not None and len(comparison.evaluations) > 1:
+        _show_side_by_side(comparison, table.name)
+        say(f"\nThe details below are of {folder}, the latest model. Name another with --model.\n")
     say(result.summary(None if folder is None else str(folder)))
-    if comparison is not None:
-        _show_side_by_side(comparison)
+    if comparison is not None and comparison.missing:
+        say("\nFor baselines to compare with, run:")
+        for line in comparison.missing:
+            say(f"  {line}")
     if report is not None:
         say(f"\nWrote {report}.")
 
@@ -150,30 +159,22 @@ def _roles(here: "Workspace", table: "Table", flags: TargetFlags, target: str | 
     return Roles(**found | flags.given())
 
 
-def _show_side_by_side(comparison: "Comparison") -> None:
+def _show_side_by_side(comparison: "Comparison", table: str) -> None:
     from kgml.report.metric_tables import side_by_side
 
     metrics = {name: found.metrics for name, found in comparison.evaluations.items()}
-    if len(metrics) > 1:
-        headings, rows = side_by_side("Model", metrics, next(iter(metrics.values())))
-        if comparison.lifts:
-            headings.append("Lift")
-            for row in rows:
-                lift = comparison.lifts.get(row[0])
-                row.append(
-                    ""
-                    if lift is None
-                    else f"{lift.value:+.2%} ({lift.low:+.2%} to {lift.high:+.2%})"
-                )
-        say()
-        print_table(headings, rows)
-        for name in (n for n, found in comparison.evaluations.items() if found.table.flattering):
-            say(f"\n{name} was trained on these rows, so its figures are too good.")
+    first = next(iter(metrics.values()))
+    headings, rows = side_by_side("Model", metrics, first)
     if comparison.lifts:
-        is_amount = next(iter(metrics.values())).kind == "amounts"
-        gain = "fall in squared error" if is_amount else "gain in accuracy"
+        headings.append("Lift")
+        for row in rows:
+            lift = comparison.lifts.get(row[0])
+            row.append(
+                "" if lift is None else f"{lift.value:+.2%} ({lift.low:+.2%} to {lift.high:+.2%})"
+            )
+    print_table(headings, rows, title=f"The study's models on {table}\n")
+    for name in (n for n, found in comparison.evaluations.items() if found.table.flattering):
+        say(f"\n{name} was trained on these rows, so its figures are too good.")
+    if comparison.lifts:
+        gain = "fall in squared error" if first.kind == "amounts" else "gain in accuracy"
         say(f"\nLift is the relative {gain}, compared with the model trained on `biased` alone.")
-    if comparison.missing:
-        say("\nFor baselines to compare with, run:")
-        for line in comparison.missing:
-            say(f"  {line}")

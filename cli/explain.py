@@ -164,19 +164,26 @@ def _show_row(row: dict[str, Any], top: int) -> None:
         classes = list(interactions[0]["lifts"])
         others = [c for c in classes if c != name] if len(classes) <= _CLASSES_SIDE_BY_SIDE else []
         print_table(
-            ["Interaction in the BIN", f"Chance of {name}", "Lift", *(f"for {c}" for c in others)],
+            [
+                "Interaction in the BIN",
+                f"Chance of {name}",
+                *(f"Ratio for {c}" for c in (name, *others)),
+            ],
             [
                 [
                     _marked(each),
                     _percent(each["probability"]),
-                    *(_lift(each["lifts"].get(c, math.nan)) for c in (name, *others)),
+                    *(_ratio(each["lifts"].get(c, math.nan)) for c in (name, *others)),
                 ]
                 for each in interactions
             ],
         )
         say()
     if len(row["parts"]) > 1:
-        _show_terms(row["parts"], f"Log odds against {row['rival']}", "log_odds", "+.3f")
+        say(
+            f"What each part adds to the log odds: + favours {name}, and - favours {row['rival']}\n"
+        )
+        _show_terms(row["parts"], "Adds", "log_odds", "+.3f")
 
 
 def _show_amount_row(row: dict[str, Any], target: str, top: int) -> None:
@@ -250,14 +257,14 @@ def _show_model(overall: "ModelExplanation", top: int) -> None:
     if found["interactions"]:
         say("\nThe interactions in the BIN that tell most about the class\n")
         print_table(
-            ["Interaction", "Rows", "Favours", "Chance", "Lift"],
+            ["Interaction", "Rows", "Favours", "Chance", "Ratio"],
             [
                 [
                     _marked(each),
                     _percent(each["share"]),
                     each["class"],
                     _percent(each["probability"]),
-                    _lift(each["lift"]),
+                    _ratio(each["lift"]),
                 ]
                 for each in found["interactions"]
             ],
@@ -295,9 +302,9 @@ def _show_key(interactions: list[dict[str, Any]], amount: str | None = None) -> 
         say("moves the mean, given those values alone. The broad part's share is how much of the")
         say("prediction the BIN accounts for.")
     elif interactions:
-        say("The BIN is the model's Bayesian network, or broad part. Lift is how many times")
-        say("likelier it finds a class, given those values alone. The broad part's share is how")
-        say("much of the prediction the BIN accounts for.")
+        say("The BIN is the model's Bayesian network, or broad part. A ratio is its chance of a")
+        say("class given those values alone, divided by that class's chance among all rows. The")
+        say("broad part's share is how much of the prediction the BIN accounts for.")
     if not all(each["exact"] for each in interactions):
         say("A ~ marks a figure that is not exact, but estimated from rows drawn from the BIN.")
 
@@ -310,5 +317,6 @@ def _percent(share: float) -> str:
     return "-" if math.isnan(share) else f"{share:.1%}"
 
 
-def _lift(lift: float) -> str:
+def _ratio(lift: float) -> str:
+    """The paper calls it lift, but `evaluate` prints that word for a gain in accuracy."""
     return "-" if math.isnan(lift) else f"{lift:.2f}x"

@@ -90,7 +90,13 @@ class SettingsFlags:
     cin: Annotated[str | None, _flag("N,N,N", "Feature maps in each factorized layer.")] = None
     dropout: Annotated[float | None, _flag("SHARE", "Dropout in the deep layers.")] = None
     epochs: Annotated[
-        int | None, _flag("N", "Train for at most N epochs (passes over the rows).")
+        int | None,
+        _flag(
+            "N",
+            "Train for at most N epochs. An epoch shows the real rows about once, beside the "
+            "generated rows that make up their share of the mix. If all are generated, it shows "
+            "up to 100,000.",
+        ),
     ] = None
     patience: Annotated[
         int | None, _flag("N", "Stop after N epochs without improvement; 0 never stops early.")
@@ -218,7 +224,7 @@ def command(
         if output is None:
             return
         model.save(folder)
-    _show(model, folder, as_json)
+    _show(model, folder, None if stop_on is None else stop_on.name, as_json)
 
 
 def _parse_mix(data: str | None, mix: str | None) -> dict[str, float]:
@@ -276,22 +282,12 @@ def _log_epoch(epoch: dict[str, Any]) -> None:
     logger.info("Epoch %d: %s", epoch["epoch"], ", ".join(losses))
 
 
-def _show(model: "Model", folder: Path, as_json: bool) -> None:
-    from kgml.data.target import Amount
-    from kgml.report.text import amount
+def _show(model: "Model", folder: Path, validation: str | None, as_json: bool) -> None:
+    from kgml.report.training import training_summary
 
-    best = model.history[model.about["best_epoch"] - 1]
     if as_json:
+        best = model.history[model.about["best_epoch"] - 1]
         print_json({"model": str(folder), "epochs": len(model.history), "best": best} | model.about)
         return
-    say(f"Saved {folder}, as it stood after epoch {best['epoch']} of {len(model.history)}.")
-    if model.is_amount and "validation_loss" in best:
-        rmse = (
-            Amount.of(model.learnt.schema.target_column).sd * (2 * best["validation_loss"]) ** 0.5
-        )
-        say(f"On {model.about['validation_rows']:,} validation rows: RMSE {amount(rmse)}.")
-    elif "validation_loss" in best:
-        say(
-            f"On {model.about['validation_rows']:,} validation rows: log loss "
-            f"{best['validation_loss']:.4f}, accuracy {best['validation_accuracy']:.2%}."
-        )
+    for line in training_summary(model, str(folder), validation):
+        say(line)

@@ -35,7 +35,8 @@ class Distance:
     columns: tuple[str, ...]  # none for a mean
     distance: float
     chance: float
-    differs: bool = False  # beyond chance, allowing for the number of columns or pairs
+    threshold: float | None = None  # allows for the number of columns or pairs; none for a mean
+    differs: bool = False  # the distance is above the threshold
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,16 @@ def measure_fidelity(
     distances, chances, noise = _distances(columns, generated, real)
     singles, pairs = np.diag_indices(len(columns)), np.triu_indices(len(columns), k=1)
     excess = (distances - chances) / noise
-    differs = np.zeros(distances.shape, dtype=bool)
+    thresholds = np.full(distances.shape, np.inf)
     for family in (singles, pairs):
-        differs[family] = excess[family] > _hurdle(len(family[0]))
+        thresholds[family] = chances[family] + noise[family] * _hurdle(len(family[0]))
+    differs = distances > thresholds
 
     def of(*places: int) -> Distance:
         cell = places[0], places[-1]
         names = tuple(columns[place].name for place in places)
-        return Distance(names, float(distances[cell]), float(chances[cell]), bool(differs[cell]))
+        distance, chance, threshold = (float(x[cell]) for x in (distances, chances, thresholds))
+        return Distance(names, distance, chance, threshold, bool(differs[cell]))
 
     worst = np.argsort(-excess[pairs], kind="stable")[:_WORST_PAIRS]
     return Fidelity(

@@ -33,9 +33,9 @@ def scorer_for(model: Any, table: Table, roles: Roles, score: ScoresLike) -> Sco
             "Give --model MODEL, or your own model's scores, as in --target default --score "
             "yes=risk."
         )
-    if not isinstance(model, Model | str | os.PathLike) and hasattr(model, "predict"):
+    if not isinstance(model, Scorer | Model | str | os.PathLike) and hasattr(model, "predict"):
         return _of_estimator(model, table, roles)
-    found = of_model(as_model(model))
+    found = model if isinstance(model, Scorer) else of_model(as_model(model))
     if roles.target.casefold() not in (NO_LABELS, found.target.name.casefold()):
         raise KgmlError(
             f"--target is {roles.target!r}, and the model predicts {found.target.name!r}. Leave "
@@ -44,16 +44,17 @@ def scorer_for(model: Any, table: Table, roles: Roles, score: ScoresLike) -> Sco
     return found
 
 
-def of_model(model: Model) -> Scorer:
+def of_model(model: Model, name: str = "the model") -> Scorer:
+    """Give a `name` where there are several models, so that each note says whose it is."""
     target, reads = model.schema.target_column, model.predictors
     if not model.is_amount:
         rarest = model.rarer_class
-        return Scorer("the model", target, reads, model.predict_proba, of_class=rarest, model=model)
+        return Scorer(name, target, reads, model.predict_proba, of_class=rarest, model=model)
 
     def predict(frame: pd.DataFrame) -> Floats:
         return model.predict(frame, quantiles=INTERVAL_ENDS).to_numpy(float)
 
-    return Scorer("the model", target, reads, predict, "amounts", model=model)
+    return Scorer(name, target, reads, predict, "amounts", model=model)
 
 
 def _of_estimator(estimator: Any, table: Table, roles: Roles) -> Scorer:

@@ -180,7 +180,7 @@ def score_table(
         {name: np.concatenate(own)[has_score[in_batch]] for name, own in states.items()},
         np.concatenate(possible) if possible else None,
     )
-    return found if checks is None else checks.noted(found, table)
+    return found if checks is None else checks.noted(found, table, scorer.name)
 
 
 def _possible(model: Model, rows: pd.DataFrame, has_label: Bools) -> Floats:
@@ -244,19 +244,19 @@ class _Checks:
         if not labelled.all():
             self._unseen.add(rows[~labelled])
 
-    def noted(self, found: ScoredTable, table: Table) -> ScoredTable:
+    def noted(self, found: ScoredTable, table: Table, name: str) -> ScoredTable:
         model = self._model
-        self._unseen.warn(table.name)
+        self._unseen.warn(table.name, name)
         trained = max(overlap.share for overlap in self._overlaps)
         same_table = table.checksum in (each["checksum"] for each in tables_learnt(model))
         flattering = same_table or any(overlap.beyond_chance for overlap in self._overlaps)
         if flattering:
             logger.warning(
-                "%s of the rows of %s were used in training the model of %s, so its figures are "
-                "too good. Evaluate on rows that it has not seen.",
+                "%s of the rows of %s were used in training %s, so its figures are too good. "
+                "Evaluate on rows that it has not seen.",
                 "All" if same_table else f"{trained:.0%}",
                 table.name,
-                " and ".join(model.about["sources"]),
+                name,
             )
         unseen = self._unseen_labelled
         return replace(found, unseen_rows=unseen, trained_share=trained, flattering=flattering)

@@ -37,16 +37,16 @@ class Unseen:
                 self._far[column.name] += len(far)
                 self._examples.setdefault(column.name, far[0])
 
-    def warn(self, table: str) -> None:
+    def warn(self, table: str, model: str = "the model") -> None:
         # What a user's own model was trained on is not known.
         supplied = self._model.about.get("supplied")
-        known = "the model's table" if supplied else "training"
+        known = f"of {model}'s table" if supplied else f"that {model} was trained on"
         for column in self._numeric:
             if self._far[column.name] > column.smooth * _TAIL_SHARE * self._n_checked:
                 logger.warning(
                     f"In {self._far[column.name]:,} of the {self._n_checked:,} rows of {table}, "
                     f"{column.name!r} is far outside the {column.values[0]:.6g} to "
-                    f"{column.values[-1]:.6g} of {known}, as {self._examples[column.name]:.6g} "
+                    f"{column.values[-1]:.6g} {known}, as {self._examples[column.name]:.6g} "
                     "is. Check its unit, and pass --missing COL=CODE for a missing code."
                 )
         if not self.n_rows:
@@ -55,13 +55,14 @@ class Unseen:
         columns = ", ".join(names) + (" and more" if len(self._by_column) > len(names) else "")
         rows = f"{self.n_rows:,} of the {self._n_checked:,} rows of {table}"
         if supplied:
-            logger.warning(f"{rows} hold a value in {columns} that the model's table lacked.")
+            logger.warning(f"{rows} hold a value in {columns} that {model}'s table lacked.")
             return
         logger.warning(
-            "%s hold a value that training never saw, in %s. The classifier scores them from their "
-            "other columns%s.",
+            "%s hold a value in %s that %s never saw in training. The classifier scores them from "
+            "their other columns%s.",
             rows,
             columns,
+            model,
             ", and the correction adds what it knows" if self._model.steps else "",
         )
 

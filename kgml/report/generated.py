@@ -57,11 +57,15 @@ class GeneratedCheck:
             f"against {_some(found.real_rows, copying.real_rows)} {found.against}",
             *_distance_lines(found),
             "A distance is the share of rows that would have to change for the two to agree.",
+            "Chance alone gives some distance. So a column or a pair differs only if its distance "
+            "is above the threshold, which allows for how many are compared.",
             _classifier(found),
             *self._flattery(),
             "",
             f"Copies: the share of {copying.generated_rows:,} generated rows that equal",
             *_copying_lines(copying),
+            "Some rows are equal by coincidence. The holdout's rate shows how often, for real rows "
+            "that were not learnt from, and the upper limit is the top of its 95% interval.",
             _copying_verdict(copying),
             *_copying_notes(copying),
             _NO_GUARANTEE,
@@ -108,7 +112,8 @@ def _some(part: int, whole: int) -> str:
 
 def _distance_lines(found: Fidelity) -> list[str]:
     def row(label: str, each: Distance, verdict: str) -> list[str]:
-        return [label, f"{each.distance:.1%}", f"{each.chance:.1%}", verdict]
+        threshold = "" if each.threshold is None else f"{each.threshold:.1%}"
+        return [label, f"{each.distance:.1%}", f"{each.chance:.1%}", threshold, verdict]
 
     def furthest(distances: list[Distance]) -> list[list[str]]:
         listed = [each for each in distances if each.differs][:_MOST_LISTED]
@@ -123,7 +128,7 @@ def _distance_lines(found: Fidelity) -> list[str]:
     if found.two_way is not None:
         pairs = f"{found.pairs_that_differ:,} of {n_columns * (n_columns - 1) // 2:,}"
         rows += [row("Pairs, on average", found.two_way, pairs), *furthest(found.worst_pairs)]
-    lines = aligned(["", "Distance", "By chance", "Beyond chance"], rows)
+    lines = aligned(["", "Distance", "Mean by chance", "Threshold", "Differs"], rows)
     if found.columns_left_out:
         lines.append(f"The last {found.columns_left_out:,} columns are searched for copies only.")
     return lines
@@ -156,7 +161,7 @@ def _copying_lines(copying: Copying) -> list[str]:
         ]
         for rate in copying.rates
     ]
-    return aligned(["", "Rows found", "Generated", "Holdout", "Holdout at most"], rows)
+    return aligned(["", "Rows found", "Generated", "Holdout", "Upper limit"], rows)
 
 
 def _label(rate: CopyRate) -> str:
@@ -165,8 +170,8 @@ def _label(rate: CopyRate) -> str:
 
 def _copying_verdict(copying: Copying) -> str:
     if any(rate.excess for rate in copying.rates):
-        return "Generated rows are copies more often than a holdout's rows, beyond chance."
-    return "Generated rows are not shown to be copies more often than a holdout's rows."
+        return "There are too many copies: more than coincidence can explain."
+    return "There are no more copies than coincidence can explain."
 
 
 def _copying_notes(copying: Copying) -> list[str]:

@@ -145,12 +145,15 @@ def test_the_research_tutorial(follow, monkeypatch):
     monkeypatch.setattr(sklearn.datasets, "fetch_openml", lambda **_: downloads.pop())
     page = read("research")
     assert PAPERS_COMMANDS in page
-    smaller = page.replace("--n 1e6", "--n 1e3").replace("kgml train ", "kgml train --epochs 4 ")
+    smaller = page.replace("--n 1e6", "--n 1e3").replace("--n 1e4", "--n 30")
+    smaller = smaller.replace("kgml train ", "kgml train --epochs 4 ")
     printed, _ = follow(smaller, compared=lines_without_figures)
 
     biased = pd.read_parquet("tables/biased.parquet")
     assert "Married-civ-spouse" not in set(biased["marital-status"])
     assert "Husband" not in set(biased["relationship"])
+    assert "Likeness: 30 generated rows" in printed["generate"][1]
+    assert len(pd.read_parquet("tables/generated.parquet")) == 1000
     (evaluation,) = printed["evaluate"]
     assert "Lift" in evaluation
     alone, mixed, unbiased = (

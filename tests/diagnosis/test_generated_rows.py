@@ -44,12 +44,19 @@ def test_a_copied_table_is_flagged_and_an_independent_draw_is_not(make_loans, lo
     exact = copied.fidelity.copying.rates[0]
     assert exact.rows == (~loans.duplicated(keep=False)).sum()
     assert (copied.copies_too_often, copied.differs) == (True, False)
-    assert "copies more often than a holdout's rows, beyond chance" in str(copied)
+    assert "There are too many copies" in str(copied)
     assert "flatters" in str(copied)
 
     fresh = check_generated(make_loans(1000, seed=1), loans, network=network)
     assert (fresh.copies_too_often, fresh.differs) == (False, False)
     assert "no guarantee of privacy" in str(fresh)
+    assert "no more copies than coincidence can explain" in str(fresh)
+    furthest = fresh.fidelity.columns[0]
+    assert furthest.chance < furthest.distance < furthest.threshold
+    # McDiarmid's bound, for two samples of 1,000 rows.
+    margin = np.sqrt(np.log(len(fresh.fidelity.columns) / 0.0125) / 1000)
+    assert furthest.threshold == pytest.approx(furthest.chance + margin, rel=0.01)
+    assert f"{furthest.threshold:.1%} no" in " ".join(str(fresh).split())
 
 
 def test_copies_with_nudged_numbers_are_found_by_their_bins(loans, network):

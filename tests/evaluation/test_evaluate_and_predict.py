@@ -240,7 +240,7 @@ def test_the_verbs_take_a_models_folder_and_name_the_column_of_a_new_level(
     fresh.loc[:4, "city"] = "east"
     pd.testing.assert_frame_equal(predict("model", fresh), predict(model, fresh))
     assert "5 of the 600 rows of the DataFrame hold a value" in caplog.text
-    assert "never saw, in 'city'." in caplog.text
+    assert "in 'city' that the model never saw in training." in caplog.text
     assert evaluate(Path("model"), fresh).metrics == evaluate(model, fresh).metrics
     with pytest.raises(KgmlError, match="not dict"):
         predict({}, fresh)

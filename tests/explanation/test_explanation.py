@@ -192,6 +192,8 @@ def test_the_command_explains_the_rows_that_it_is_asked_for(kgml, folder, model,
     assert shown.stdout.count("for a typical row") == 5
     assert f"income = {loans['income'][0]:g}" in shown.stdout
     assert "first 5 of 30 rows" in shown.stderr
+    assert "Chance of no   Ratio for no   Ratio for yes" in shown.stdout
+    assert "+ favours no, and - favours yes" in shown.stdout
 
 
 @pytest.mark.parametrize(

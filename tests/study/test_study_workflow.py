@@ -11,14 +11,17 @@ def test_the_mix_beats_its_biased_baseline_and_stale_models_are_not_used(kgml, m
     kgml("init", "loans.csv", "--target", "default")
     kgml("make-biased", "--where", "income<25", "--only-class", "yes")
     kgml("generate")
-    kgml("train", "--mix", "generated,biased", "--epochs", 5)
+    said = kgml("train", "--mix", "generated,biased", "--epochs", 5).stdout
+    assert "On 240 rows of tables/validation.parquet: log loss" in said
+    assert "bias of" not in said and "drew on" not in said
     alone = kgml("evaluate")
     missing = kgml("evaluate", "--json").json["missing_baselines"]
     assert missing == ["kgml train --mix biased", "kgml train --mix reference"]
     assert all(command in alone.stdout for command in missing)
     assert alone.stderr == ""
 
-    kgml("train", "--mix", "biased", "--epochs", 5)
+    said = kgml("train", "--mix", "biased", "--epochs", 5).stdout
+    assert "rows held out of biased: log loss" in said and "share any bias of that table" in said
     both = kgml("evaluate", "--json").json
     mix, baseline = both["models"]["biased+generated-wbdf"], both["models"]["biased-wbdf"]
     assert (both["model"], both["log_loss"]) == ("models/biased-wbdf", baseline["log_loss"])
@@ -26,7 +29,8 @@ def test_the_mix_beats_its_biased_baseline_and_stale_models_are_not_used(kgml, m
     assert mix["log_loss"] < 0.8 * baseline["log_loss"]
     assert mix["lift"] == pytest.approx(mix["accuracy"] / baseline["accuracy"] - 1)
     shown = kgml("evaluate", "--report", "report.html").stdout
-    assert f"{mix['lift']:+.2%}" in shown
+    assert shown.index(f"{mix['lift']:+.2%}") < shown.index("below are of models/biased-wbdf")
+    assert shown.index("below are of") < shown.index("95% interval") < shown.index("For baselines")
     assert "biased+generated-wbdf" in Path("report.html").read_text()
 
     kgml("predict", "test", "--model", "generated,biased", "--carry", "default", "--out", "s.csv")
@@ -68,5 +72,8 @@ def test_a_model_given_the_network_is_no_baseline_and_a_leak_is_named(kgml, make
         "biased-wbdf": False,
         "biased+network-wbdf": True,
     }
-    assert "test-wbdf was trained on these rows" in kgml("evaluate").stdout
+    shown = kgml("evaluate")
+    assert "test-wbdf was trained on these rows" in shown.stdout
+    assert "used in training models/test-wbdf" in shown.stderr
+    assert "in 'city' that models/biased-wbdf never saw" in shown.stderr
     assert "replace models/biased-wbdf" in kgml("train", "biased", "--epochs", 1).stderr
