@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
+# pip compiles nothing here, so without a cache each process would compile PyTorch for itself.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint wheel lowest
 
 demo: .venv/installed

@@ -27,6 +27,7 @@ from kgml.data.saving import scratch_folder
 from kgml.errors import KgmlError
 
 _SHORTEST = 0.05  # seconds of a stretch; handing one over takes about a millisecond
+_SHORTEST_ALONE = 2.0  # on one core, where a stretch is cut only to show progress
 _SHARE_OF_WHAT_IS_LEFT = 0.2
 
 
@@ -152,7 +153,7 @@ class _Board:
         cores: int,
         advance: Callable[[int], None],
     ) -> None:
-        self._cores = cores
+        self._cores, self._shortest = cores, _SHORTEST if cores > 1 else _SHORTEST_ALONE
         self._waiting, self._costs, self._advance = list(stretches), costs, advance
         self._n_taken, self._changed = 0, threading.Condition()
         self.error: BaseException | None = None
@@ -179,7 +180,9 @@ class _Board:
             self._n_taken += 1
             whole = replace(whole, spare_core=self._n_taken + len(self._waiting) < self._cores)
             left, cost = whole.stop - whole.start, self._costs.get(whole.part)
-            n_steps = 4 if cost is None else max(_SHARE_OF_WHAT_IS_LEFT * left, _SHORTEST / cost)
+            n_steps = (
+                4 if cost is None else max(_SHARE_OF_WHAT_IS_LEFT * left, self._shortest / cost)
+            )
             cut = whole.start + int(n_steps) + 1
             if cut >= whole.stop:
                 return whole, None
