@@ -134,6 +134,9 @@ def distil(
         weight=weight,
         seed=seed,
     )
+    decisions = None
+    if labels is not None and test is not None and threshold is not None:
+        decisions = labels.decisions(student.model, threshold)
     return Distillation(
         model=student.model,
         form=form,
@@ -142,6 +145,7 @@ def distil(
         real_rows_only=real_rows_only.closeness,
         labels=labels,
         threshold=threshold,
+        decisions=decisions,
         scorecard=student.scorecard,
         scale=scale,
         directions=model.directions,

@@ -1,7 +1,7 @@
 """What a correction did and what it assumes, as data. `report/step_descriptions.py` words them."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from kgml.diagnosis.stages import BlindSpot
 from kgml.model.steps import Offset, Step
@@ -23,7 +23,7 @@ ActionKind: TypeAlias = Literal[
     "tempered without overlap",
     "replaced without overlap",
     "classes grafted",
-    "stacked",  # with `components`, on `rows`
+    "stacked",  # on `rows`; any `components` begin with the model so far
     "tempered for facts",
     "facts met",
     "made monotone",  # in `columns`
@@ -40,6 +40,14 @@ ModelAssumption: TypeAlias = Literal[
 ]
 
 
+class StackWeight(NamedTuple):
+    """Of one model in a stack: for rows that the table covers, and for those in its gaps."""
+
+    name: str
+    covered: float
+    in_gaps: float
+
+
 @dataclass(frozen=True)
 class Action:
     """One thing that was done. `ActionKind` says which fields each kind fills in."""
@@ -47,7 +55,7 @@ class Action:
     kind: ActionKind
     rows: int = 0
     withheld: int = 0
-    components: int = 0
+    components: tuple[StackWeight, ...] = ()
     share: float = 0.0
     columns: tuple[str, ...] = ()
 

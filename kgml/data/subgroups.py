@@ -11,6 +11,7 @@ from kgml.data.arrays import Bools, Floats, Ints
 from kgml.data.binning import quantile_cuts
 from kgml.data.columns import MISSING_STATE, OTHER_STATE, Column, Numeric
 from kgml.data.periods import as_dates, as_periods
+from kgml.data.phrases import state_label, with_short_edges
 from kgml.data.schema import fit_categorical
 
 MOST_LEVELS = 30  # rarer levels of a `by` column are measured together
@@ -39,8 +40,11 @@ def cells(frame: pd.DataFrame, names: Sequence[str]) -> tuple[Ints, list[str]]:
     return codes, [labels[code] for code in used]
 
 
-def subgroups(values: pd.Series) -> dict[str, Bools]:
-    """The rows of each level of a column, of each fifth of many numbers, or of each period."""
+def subgroups(values: pd.Series, *, in_words: bool = False) -> dict[str, Bools]:
+    """The rows of each level of a column, of each fifth of many numbers, or of each period.
+
+    A fifth is named `[27, 34)` or, `in_words`, `27 to <34`.
+    """
     dates = as_dates(values)
     if dates is not None:
         dated = as_periods(dates, like=dates)
@@ -57,4 +61,7 @@ def subgroups(values: pd.Series) -> dict[str, Bools]:
         column = fit_categorical(name, present[commonest])
         column = replace(column, missing=True, pooled=() if commonest.all() else (OTHER_STATE,))
     codes = column.encode(values)
-    return {column.states[code]: codes == code for code in np.unique(codes)}
+    names = with_short_edges(column).states
+    if in_words:
+        names = tuple(state_label(column, code) for code in range(column.n_states))
+    return {names[code]: codes == code for code in np.unique(codes)}

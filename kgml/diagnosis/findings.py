@@ -8,6 +8,7 @@ import numpy as np
 
 from kgml.data.columns import OTHER_STATE, Categorical, Column
 from kgml.data.conditions import Condition
+from kgml.data.phrases import with_short_edges
 from kgml.diagnosis.plainest import plainest
 from kgml.diagnosis.stages import Stage
 from kgml.diagnosis.terms import Term
@@ -61,7 +62,7 @@ def _with_range(term: Term, target: Column) -> Term:
 
 
 def _finding(term: Term, source: str, target: Column) -> Finding:
-    parts = [condition.text for condition in term.conditions]
+    parts = [replace(each, column=with_short_edges(each.column)).text for each in term.conditions]
     columns = sorted(term.names)
     if term.on_outcome:
         negated = bool(term.classes.sum() > 1)

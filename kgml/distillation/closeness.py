@@ -10,6 +10,7 @@ from kgml.data.arrays import Array, Floats
 from kgml.data.declared_weights import weight_of
 from kgml.data.table import TableLike
 from kgml.distillation.training_data import DistillationData
+from kgml.evaluation.decisions import Decisions, Rule
 from kgml.evaluation.labelled import OnRows
 from kgml.evaluation.scorers import of_model
 from kgml.evaluation.scores import DesignColumns
@@ -18,7 +19,8 @@ from kgml.stats.comparison import class_losses, relative_change
 from kgml.stats.design import Design
 from kgml.stats.distributions import Distributions
 from kgml.stats.intervals import Interval
-from kgml.stats.performance import INTERVAL_ENDS
+from kgml.stats.metrics import LabelledRows
+from kgml.stats.performance import INTERVAL_ENDS, Forecasts
 from kgml.stats.softmax import of_own_class
 
 
@@ -81,6 +83,21 @@ class Labels:
         if self.seen:  # then sampling error is not the only error
             change = Interval(change.value, math.nan, math.nan, math.nan)
         return float(self.design.shares @ losses), change
+
+    def decisions(self, student: Model, threshold: float) -> Decisions:
+        """The student's at this cut-off are `after`, and the teacher's are `before`."""
+        own = student.outputs(self.frame)
+        own = np.pad(own, [(0, 0), (0, self.teachers.shape[1] - own.shape[1])])
+        rows = LabelledRows.of(Forecasts(own, baseline=self.teachers), self.labels, self.design)
+        return Decisions.of(
+            Rule(student.rarer_class, student.classes.index(student.rarer_class)),
+            lambda metric: [rows.figure(metric)],
+            rows.forecasts,
+            rows.design.weights,
+            pd.DataFrame(),  # nobody asks who changes sides
+            measured=True,
+            cut_offs=[threshold],
+        )
 
 
 def labels_of_test(teacher: Model, test: TableLike, weight: str | None, seed: int) -> Labels:

@@ -248,7 +248,7 @@ def _ruled_out(allowed: Sequence[Lookup]) -> Iterator[tuple[str, str, int]]:
 
 def _values(column: Column) -> list[str]:
     """A name for each state and, if a cell can have none of them, for that."""
-    names = [state_label(column, code) for code in range(column.n_states)]
+    names = [state_label(column, code, exact=True) for code in range(column.n_states)]
     if isinstance(column, Numeric) or column.pooled:
         return names if column.missing else [*names, MISSING_STATE]
     return [*names, OTHER_STATE]

@@ -1,5 +1,6 @@
 """What a cut-off on a risk decides: who is accepted, and how often the outcome befalls them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias
@@ -10,11 +11,12 @@ import pandas as pd
 from kgml.data.arrays import Bools, Floats
 from kgml.data.subgroups import subgroups
 from kgml.stats.intervals import Interval
-from kgml.stats.performance import Forecasts, Linearised, Metric, rate_among, share_of
+from kgml.stats.performance import Forecasts, Linearised, Metric, mean_among, rate_among, share_of
 
 ACCEPTED = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)  # the default cut-offs accept about these shares
 _FEWEST_TO_DESCRIBE = 20
 _MOST_COLUMNS = 50
+_BEFORE = 1  # among a decision's groups, the one that the baseline accepts
 
 # A metric's figure in each domain: on labelled rows, or on a population.
 Estimating: TypeAlias = Callable[[Metric], Sequence[Interval]]
@@ -24,6 +26,7 @@ Estimating: TypeAlias = Callable[[Metric], Sequence[Interval]]
 class Group:
     share: Interval  # of all rows
     rate: Interval  # of the outcome among them
+    predicted: Interval | None = None  # their mean probability of it, if the scores are such
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,6 @@ class Decision:
     before: Group | None = None
     newly_accepted: Group | None = None
     newly_refused: Group | None = None
-
-    @property
-    def groups(self) -> list[Group]:
-        return [group for group in vars(self).values() if isinstance(group, Group)]
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,11 @@ class Rule:
         risks = values[:, self.place]
         return np.asarray(risks <= -cut_off if self.is_reversed else risks < cut_off)
 
+    @property
+    def no_cut_off(self) -> float:
+        """The one that accepts every row."""
+        return -math.inf if self.is_reversed else math.inf
+
     def cut_offs(
         self, forecasts: Forecasts, weights: Floats, accepted: Sequence[float] = ACCEPTED
     ) -> list[float]:
@@ -69,13 +73,23 @@ class Rule:
         return [-risk if self.is_reversed else risk for risk in rounded]
 
     def decide(
-        self, estimating: Estimating, cut_offs: Sequence[float], *, compared: bool = False
+        self,
+        estimating: Estimating,
+        cut_offs: Sequence[float],
+        *,
+        compared: bool = False,
+        predicted: bool = False,
     ) -> list[list[Decision]]:
-        """For each domain, the decision at each cut-off. If `compared`, beside the baseline's."""
+        """For each domain, the decision at each cut-off.
+
+        Args:
+            compared: Put the baseline's beside it.
+            predicted: Give each group's mean score too, which suits only probabilities.
+        """
         by_cut_off = []
         for cut_off in cut_offs:
             sides = range(4 if compared else 1)
-            groups = [self._groups(estimating, cut_off, side) for side in sides]
+            groups = [self._groups(estimating, cut_off, side, predicted) for side in sides]
             by_cut_off.append([Decision(cut_off, *own) for own in zip(*groups, strict=True)])
         return [list(own) for own in zip(*by_cut_off, strict=True)]
 
@@ -87,7 +101,9 @@ class Rule:
         was = self.accepts(forecasts.baseline, cut_off)
         return now, was, now & ~was, was & ~now
 
-    def _groups(self, estimating: Estimating, cut_off: float, side: int) -> list[Group]:
+    def _groups(
+        self, estimating: Estimating, cut_off: float, side: int, predicted: bool
+    ) -> list[Group]:
         def share(forecasts: Forecasts, mass: Floats) -> Linearised:
             return share_of(self.sides(forecasts, cut_off)[side], mass)
 
@@ -95,7 +111,13 @@ class Rule:
             events = np.arange(mass.shape[1]) == self.place
             return rate_among(self.sides(forecasts, cut_off)[side], events, mass)
 
-        return [Group(*pair) for pair in zip(estimating(share), estimating(rate), strict=True)]
+        def mean_score(forecasts: Forecasts, mass: Floats) -> Linearised:
+            values = forecasts.baseline if side == _BEFORE else forecasts.values
+            assert values is not None
+            return mean_among(self.sides(forecasts, cut_off)[side], values[:, self.place], mass)
+
+        metrics = (share, rate, mean_score) if predicted else (share, rate)
+        return [Group(*figures) for figures in zip(*map(estimating, metrics), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -114,6 +136,7 @@ class Decisions:
     of_class: str
     measured: bool  # or else the rates are the corrected model's own expectations
     cut_offs: list[Decision]
+    overall: Decision  # if every row is accepted
     newly_accepted: Typical | None = None  # at the middle cut-off
     newly_refused: Typical | None = None
     is_reversed: bool = False
@@ -132,8 +155,14 @@ class Decisions:
     ) -> "Decisions":
         """`estimating` has one domain, of these rows. `frame` describes those that change sides."""
         cut_offs, compared = cut_offs or rule.cut_offs(forecasts, weights), forecasts.baseline
-        (table,) = rule.decide(estimating, cut_offs, compared=compared is not None)
-        found = cls(rule.of_class, measured, table, is_reversed=rule.is_reversed)
+        (table,) = rule.decide(
+            estimating,
+            [rule.no_cut_off, *cut_offs],
+            compared=compared is not None,
+            predicted=forecasts.kind == "probabilities",
+        )
+        overall = Decision(table[0].cut_off, table[0].after, table[0].before)
+        found = cls(rule.of_class, measured, table[1:], overall, is_reversed=rule.is_reversed)
         if compared is None:
             return found
         _, _, *moved = rule.sides(forecasts, cut_offs[len(cut_offs) // 2])
@@ -151,6 +180,6 @@ def _typical(frame: pd.DataFrame, moved: Bools, shares: Floats) -> Typical | Non
     options = [
         Typical(f"{name} is {level}", float(among @ inside), float(shares @ inside))
         for name in frame.columns[:_MOST_COLUMNS]
-        for level, inside in subgroups(frame[name]).items()
+        for level, inside in subgroups(frame[name], in_words=True).items()
     ]
     return max(options, key=lambda option: option.share - option.overall, default=None)

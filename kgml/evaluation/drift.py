@@ -33,6 +33,7 @@ class Move:
 
     Attributes:
         states, expected, found: Each state that has a share, with that in the population and here.
+        contributions: Each of those states' term of the PSI.
     """
 
     column: str
@@ -42,6 +43,7 @@ class Move:
     states: tuple[str, ...]
     expected: tuple[float, ...]
     found: tuple[float, ...]
+    contributions: tuple[float, ...]
 
     @classmethod
     def of(cls, name: str, counts: Counts, found: Floats, size: float, level: float) -> Self:
@@ -49,7 +51,8 @@ class Move:
         expected = counts.shares
         floor = 0.5 / max(min(size, counts.size), 1)  # half a row, where a side has none
         own, theirs = found.clip(floor), expected.clip(floor)
-        psi = float((own - theirs) @ np.log(own / theirs))
+        contributions = (own - theirs) * np.log(own / theirs)
+        psi = float(contributions.sum())
         p_value = _two_sample_test(found, size, expected, counts.size)
         column, used = counts.column, np.flatnonzero(found + expected > 0).tolist()
         labels = [*(state_label(column, code) for code in range(column.n_states)), OTHER_STATE]
@@ -61,12 +64,13 @@ class Move:
             tuple(labels[code] for code in used),
             tuple(expected[used].tolist()),
             tuple(found[used].tolist()),
+            tuple(contributions[used].tolist()),
         )
 
     @property
-    def largest_rise(self) -> tuple[str, float, float]:
-        """The state that gained most, with its two shares."""
-        place = int(np.argmax(np.subtract(self.found, self.expected)))
+    def largest_move(self) -> tuple[str, float, float]:
+        """The state whose rise or fall adds most to the PSI, with its two shares."""
+        place = int(np.argmax(self.contributions))
         return self.states[place], self.expected[place], self.found[place]
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from kgml.estimation.basis import Basis, Unverified, basis_of
-from kgml.evaluation.decisions import Decision, Rule
+from kgml.evaluation.decisions import Decision, Group, Rule
 from kgml.evaluation.joint import Found, Joint
 from kgml.stats.intervals import Interval
 from kgml.stats.metrics import LabelledRows, transformed
@@ -39,10 +39,15 @@ class MetricFigure(Interval):
 
 @dataclass(frozen=True)
 class Performance:
-    """Of the whole population, or of one group. Its decisions hold `MetricFigure`s too."""
+    """Of the whole population, or of one group. Its decisions hold `MetricFigure`s too.
+
+    Attributes:
+        overall: All the rows, as one accepted group. An amount has none.
+    """
 
     metrics: dict[str, MetricFigure]
     decisions: list[Decision]
+    overall: Group | None = None
 
     @property
     def basis(self) -> Basis:
@@ -80,12 +85,19 @@ class DomainJoints:
             name: [figure.transformed(each.transform) for figure in figures(each.metric)]
             for name, each in METRICS[self.main.forecasts.kind].items()
         }
-        decisions = None if rule is None else rule.decide(self.figures, cut_offs)
+        found = [
+            Performance({name: own[code] for name, own in metrics.items()}, [])
+            for code in range(len(self.levels))
+        ]
+        if rule is not None:
+            predicted = self.main.forecasts.kind == "probabilities"
+            tables = rule.decide(self.figures, [rule.no_cut_off, *cut_offs], predicted=predicted)
+            found = [
+                replace(own, overall=table[0].after, decisions=table[1:])
+                for own, table in zip(found, tables, strict=True)
+            ]
         return {
-            level: Performance(
-                {name: own[code] for name, own in metrics.items()},
-                [] if decisions is None else decisions[code],
-            )
+            level: found[code]
             for code, level in enumerate(self.levels)
             if len(self.biased[code]) or self.main.parts[code].is_present
         }

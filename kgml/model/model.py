@@ -106,6 +106,11 @@ class Model:
         return {column.name: column for column in columns if column.name != self.target}
 
     @property
+    def score_columns(self) -> list[str]:
+        """Those of its `predictors` that hold the scores of another model, which it corrects."""
+        return [name for name in self.about.get("scores", {}).values() if name in self.predictors]
+
+    @property
     def directions(self) -> tuple[Direction, ...]:
         """Those that it keeps for every row."""
         rules = (step for step in self.steps if isinstance(step, Monotone | MonotoneMean))
@@ -326,6 +331,13 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
+        if Path(folder).suffix.lower() == ".onnx" and Path(folder).is_file():
+            raise KgmlError(
+                f"{folder} is an ONNX file, which kgml writes but does not run. Repeat `kgml "
+                "distil` with --out FOLDER, which holds the same small model, and give that "
+                "folder. Or score your rows with the file, and give the scores to `kgml evaluate "
+                "--target COL --score CLASS=COL`."
+            )
         saved = load_bundle(folder, "model", FORMAT_VERSION)
         is_old = saved.fields["format_version"] == 1
         with refusing_damage(folder, "model"):

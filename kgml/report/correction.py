@@ -31,6 +31,7 @@ from kgml.report.pages.page import render, write_report
 from kgml.report.step_descriptions import action_sentence, model_assumption_sentences
 from kgml.report.text import SHOWN_DIGITS, strict_json
 from kgml.report.verdict import (
+    advice_if_unclear,
     basis_of,
     beside_log_loss,
     movement_sentence,
@@ -246,6 +247,7 @@ def _summary(result: Correction) -> Summary:
                 f"{best.log_loss:.4f}."
             )
             outcome.insert(1, rival)
+        outcome[1:1] = advice_if_unclear(verdict)[:1]
     else:
         outcome += [f"Assumed: {text}" for text in result.assumptions]
     state = "corrected for bias" if result.rejected is None else "with the correction rejected"

@@ -15,9 +15,11 @@ from kgml.distillation.closeness import AmountCloseness, Closeness, Labels
 from kgml.distillation.onnx_file import is_student_file, to_onnx
 from kgml.distillation.scorecard import Scale
 from kgml.errors import KgmlError
+from kgml.evaluation.decisions import Decisions
 from kgml.extras import extra
 from kgml.model.model import Model
 from kgml.model.rules import Direction
+from kgml.report.decisions import decision_table
 from kgml.report.pages.page import render
 from kgml.report.text import SHOWN_DIGITS, aligned, amount, strict_json
 from kgml.stats.intervals import Interval
@@ -47,6 +49,8 @@ class Distillation:
         real_rows_only: The same, of a student that was taught no generated row.
         labels: The unbiased labelled rows behind the log losses or RMSEs, if there are any.
         threshold: Where a decision changes. None means the likeliest class.
+        decisions: On the test rows, at that threshold: the student's `after`, and the
+            teacher's `before`.
         scorecard: A scorecard's `column`, `value` and `points`.
         scale: How those points follow the log odds.
         directions: The spec's, which hold for every row.
@@ -60,6 +64,7 @@ class Distillation:
     real_rows_only: Closeness | AmountCloseness
     labels: Labels | None
     threshold: float | None
+    decisions: Decisions | None
     scorecard: pd.DataFrame | None
     scale: Scale | None
     directions: tuple[Direction, ...]
@@ -84,6 +89,7 @@ class Distillation:
             "student": asdict(self.student),
             "real_rows_only": asdict(self.real_rows_only),
             "labels": labels,
+            "decisions": self.decisions and self.decisions.to_json(),
             "scale": self.scale and asdict(self.scale) | {"meaning": self._meaning(self.scale)},
         }
         return strict_json(result, SHOWN_DIGITS)
@@ -128,6 +134,15 @@ class Distillation:
             lines.append("The student rules out what the spec calls impossible.")
         if self.scale is not None:
             lines.append(self._meaning(self.scale))
+        for name in self.model.score_columns:
+            lines.append(
+                f"The student needs the score {name!r}. It gives no error for a row without one, "
+                "but may badly misjudge it, so check for blanks before you score."
+            )
+        if labels is not None and self.decisions is not None:
+            table = decision_table(self.decisions, ("the student", "the teacher"))
+            lead = f"The decisions on {labels.name} (with 95% intervals):"
+            lines += ["", lead, *aligned(*table, flush_left=(0, 1))]
         return "\n".join(lines)
 
     def _cells(self, found: Closeness | AmountCloseness) -> dict[str, str]:

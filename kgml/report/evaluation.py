@@ -9,14 +9,20 @@ from typing import Any
 
 import pandas as pd
 
-from kgml.evaluation.decisions import Decisions
+from kgml.evaluation.decisions import Decisions, Group
 from kgml.evaluation.drift import Drift
 from kgml.evaluation.evaluating import EvaluationRun
 from kgml.evaluation.figures import MetricFigure, Performance
 from kgml.evaluation.labelled import OnRows
 from kgml.report import metric_tables as tables
 from kgml.report.conflicts import conflict_lines, conflicts_json
-from kgml.report.decisions import accepted_rows, decision_lead, decision_table, who_changes_sides
+from kgml.report.decisions import (
+    accepted_rows,
+    changes_table,
+    decision_lead,
+    decision_table,
+    who_changes_sides,
+)
 from kgml.report.evaluation_curves import curves
 from kgml.report.evaluation_grounds import Grounds, drift_limits, reading_of
 from kgml.report.figure_tables import TextTable
@@ -260,8 +266,11 @@ class Evaluation:
         for column, levels in self.by.items():
             yield Section("", tables.subgroup_table(column, levels, self.metrics))
         if self.decisions is not None:
-            header, *lines = decision_table(self.decisions)
-            yield Section(decision_lead(self.decisions, self.metrics.kind), (header, lines), 2)
+            lead = decision_lead(self.decisions, self.metrics.kind)
+            yield Section(lead, decision_table(self.decisions), 2)
+            changes = changes_table(self.decisions)
+            if changes is not None:
+                yield Section("", changes, 2)
             yield from map(Section, who_changes_sides(self.decisions))
 
     def _population_sections(self, grounds: Grounds) -> Iterator[Section]:
@@ -272,7 +281,7 @@ class Evaluation:
         yield Section("", tables.population_table(["Metric"], lines, name))
         if overall.decisions:
             rows = accepted_rows(of_class, scorer.kind, scorer.is_reversed)
-            decided = tables.decision_lines(overall.decisions, of_class)
+            decided = self._decision_lines(overall)
             table = tables.population_table(["Cut-off", ""], decided, name)
             yield Section(f"If {rows} are accepted:", table, 2)
         sensitivity = tables.sensitivity_table(overall, lines, scorer.kind)
@@ -293,17 +302,21 @@ class Evaluation:
         found, name = self.run.population, self._population_name
         if found is None:
             return
-        overall, of_class = found.overall, str(self.run.rows.scorer.of_class)
+        overall = found.overall
         shown, forms = [k for k in self._keys if k != "gini"], tables.forms_of(overall.metrics)
         for column, levels in found.by.items():
             own = {level: tables.metric_lines(each, shown, forms) for level, each in levels.items()}
             yield Section("", tables.population_table([column, "Metric"], _under(own), name), 2)
             if overall.decisions:
-                own = {k: tables.decision_lines(v.decisions, of_class) for k, v in levels.items()}
+                own = {k: self._decision_lines(v) for k, v in levels.items()}
                 table = tables.population_table([column, "Cut-off", ""], _under(own), name)
                 yield Section(
                     f"The cut-offs by {column}", table, 3, is_detail=not self.run.cut_offs
                 )
+
+    def _decision_lines(self, found: Performance) -> list[tables.Line]:
+        of_class, is_expected = self.run.rows.scorer.of_class, self._population_name == "expected"
+        return tables.decision_lines(found, str(of_class), is_expected=is_expected)
 
     def _drift_sections(self, *, in_full: bool) -> Iterator[Section]:
         """A terminal shows a table only for a batch, or where something has shifted."""
@@ -329,17 +342,18 @@ class Evaluation:
             own = {"se" if name == "error" else name: value for name, value in vars(each).items()}
             return own | {"sensitivity": [{key: at, "value": x} for at, x in each.sensitivity]}
 
+        def rates(group: Group) -> dict[str, Any]:
+            predicted = group.predicted and figure(group.predicted)
+            return {"rate": figure(group.rate), "predicted": predicted}
+
         return {
             "basis": found.basis,
             "metrics": {name: figure(each) for name, each in found.metrics.items()},
             "decisions": [
-                {
-                    "threshold": d.cut_off,
-                    "accepted": figure(d.after.share),
-                    "rate": figure(d.after.rate),
-                }
+                {"threshold": d.cut_off, "accepted": figure(d.after.share), **rates(d.after)}
                 for d in found.decisions
             ],
+            "overall": found.overall and rates(found.overall),
         }
 
 

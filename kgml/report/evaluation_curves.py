@@ -81,8 +81,7 @@ def _calibration(rule: Rule, estimating: Estimating, forecasts: Forecasts, mass:
 def _trade_off(rule: Rule, estimating: Estimating, forecasts: Forecasts, mass: Floats) -> Points:
     """The rate of the class among the accepted rows, against their share."""
     cut_offs = rule.cut_offs(forecasts, mass.sum(axis=1).clip(0), _ACCEPTED)
-    everyone = -math.inf if rule.is_reversed else math.inf
-    (decisions,) = rule.decide(estimating, [*cut_offs, everyone])
+    (decisions,) = rule.decide(estimating, [*cut_offs, rule.no_cut_off])
     return [
         {
             "threshold": each.cut_off,

@@ -188,15 +188,15 @@ def _copying_notes(copying: Copying) -> list[str]:
         notes = [
             f"The holdout is each of the {copying.real_rows:,} real rows in turn, held out and "
             "compared with the others. The comparison is fair if the rows are of different people, "
-            f"or --group says whose they are. {copying.unique_share:.1%} are rare: they occur just "
-            "once."
+            "or --group says whose they are. A real row counts as rare if no other equals it, as "
+            f"is so for {copying.unique_share:.1%} of them."
         ]
         if learnt is None:
             notes.append("kgml cannot tell whether the network learnt from these rows.")
         elif learnt < _NEARLY_ALL:
             notes.append(
-                f"They include only {learnt:.1%} of the rows that the network learnt from, and "
-                "copies of the others are not counted."
+                f"The network also learnt from other rows, which are {1 - learnt:.1%} of all that "
+                "it saw. Copies of those were not looked for."
             )
     if copying.searched_share < 1:
         notes.append(

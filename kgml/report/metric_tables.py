@@ -1,12 +1,12 @@
 """A model's metrics, decisions and drift as tables of text, for a terminal and for a page."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from kgml.evaluation.decisions import Decision
 from kgml.evaluation.drift import MATTERS, Drift, Move
 from kgml.evaluation.figures import MetricFigure, Performance
 from kgml.report.assumptions import listed
+from kgml.report.decisions import ACCEPTED, ALL_ROWS, PREDICTED, group_figures
 from kgml.report.figure_tables import Form, TextTable
 from kgml.stats.intervals import Interval
 from kgml.stats.metrics import Metrics
@@ -91,13 +91,23 @@ def metric_lines(found: Performance, keys: Sequence[str], forms: Mapping[str, Fo
     return [([NAMES[key]], found.metrics[key], forms[key]) for key in keys]
 
 
-def decision_lines(decisions: Iterable[Decision], of_class: str) -> list[Line]:
+def decision_lines(found: Performance, of_class: str, *, is_expected: bool) -> list[Line]:
+    """For all the rows, and then for each cut-off.
+
+    If the rates are only what the model expects, they are its mean predictions already.
+    """
+    assert found.overall is not None
+    groups = [(ALL_ROWS, found.overall), *((f"{d.cut_off:g}", d.after) for d in found.decisions)]
     lines: list[Line] = []
-    for each in decisions:
-        share, rate = each.after.share, each.after.rate
-        assert isinstance(share, MetricFigure) and isinstance(rate, MetricFigure)
-        lines.append(([f"{each.cut_off:g}", "accepted"], share, _PERCENT))
-        lines.append((["", f"rate of {of_class}"], rate, _PERCENT))
+    for label, group in groups:
+        figures = group_figures(group, of_class)
+        if group is found.overall:
+            del figures[ACCEPTED]
+        if is_expected:
+            figures.pop(PREDICTED, None)
+        for place, (name, figure) in enumerate(figures.items()):
+            assert isinstance(figure, MetricFigure)
+            lines.append((["" if place else label, name], figure, _PERCENT))
     return lines
 
 
@@ -152,7 +162,7 @@ def drift_sentence(drift: Drift, by: Mapping[str, Mapping[str, Drift]]) -> str:
     found = f"Drift: over all the rows, {lead} {'have' if len(names) > 1 else 'has'} shifted"
     found += f" ({listed(names)})" if names else ""
     if drift.score is not None:
-        moved = "has shifted" if drift.score.shifted else "has not"
+        moved = "has shifted" if drift.score.shifted else "has not shifted"
         found += f". The score {moved}, with a PSI of {drift.score.psi:.3f}"
     for column, levels in by.items():
         shifted = [
@@ -165,7 +175,7 @@ def drift_sentence(drift: Drift, by: Mapping[str, Mapping[str, Drift]]) -> str:
 DRIFT_RULE = (
     "The population stability index (PSI) compares these rows with the population that the model "
     f"was made for. A move counts as a shift if its PSI is {MATTERS} or more, and chance cannot "
-    "explain it."
+    "explain it. The largest move is the rise or fall that adds most to the PSI."
 )
 
 
@@ -175,10 +185,10 @@ def drift_table(moves: Sequence[Move], score: Move | None) -> TextTable:
         named.insert(0, (f"(the score for {score.column})", score))
     rows = []
     for name, move in named:
-        state, before, after = move.largest_rise
+        state, before, after = move.largest_move
         shifted = "yes" if move.shifted else "no"
         rows.append([name, f"{move.psi:.3f}", shifted, state, f"{before:.1%}", f"{after:.1%}"])
-    return ["Column", "PSI", "Shifted", "Largest rise", "From", "To"], rows
+    return ["Column", "PSI", "Shifted", "Largest move", "From", "To"], rows
 
 
 def drift_by_table(column: str, levels: Mapping[str, Drift]) -> TextTable:

@@ -14,12 +14,19 @@ _TRAINED_ON = 0.05  # from this share of rows that equal a training row, the fir
 
 def summary(model: Model, results: Results, trained_share: float, wrong: list[str]) -> Summary:
     title = f"Predicting {model.target}: the model “{results.main}”"
-    verdict, headline = _verdict(results)
-    outcome = _outcome(results, trained_share)
+    verdict, headline = _verdict(model, results)
+    outcome = _outcome(model, results, trained_share)
     return Summary(title, verdict, headline, wrong, _what_was_done(model), outcome)
 
 
-def what_was_wrong(shift: Mapping[str, Any] | None, removal: Mapping[str, Any]) -> list[str]:
+def what_was_wrong(
+    model: Model, shift: Mapping[str, Any] | None, removal: Mapping[str, Any]
+) -> list[str]:
+    if shift is None and model.about.get("taught"):
+        return [
+            "This model is a student: `kgml distil` trained it to imitate a corrected model, its "
+            "teacher. The bias of the data is described in report.html in the teacher's folder."
+        ]
     if shift is None:
         return [
             "The tables that this model was made from are not at hand, so their bias is not "
@@ -78,7 +85,7 @@ def _what_was_done(model: Model) -> list[str]:
     return sentences
 
 
-def _verdict(results: Results) -> tuple[Word, str]:
+def _verdict(model: Model, results: Results) -> tuple[Word, str]:
     own = results.own
     if own.change is None or results.word is None:
         assert own.accuracy is not None
@@ -87,20 +94,28 @@ def _verdict(results: Results) -> tuple[Word, str]:
             f"{results.basis}."
         )
     size = f"{abs(own.change.value):.1%} {'lower' if own.change.value < 0 else 'higher'}"
-    sentence = f"Its error (log loss) is {size} than that of a model of the biased rows alone"
+    other = "a model of the biased rows alone"
+    if model.about.get("supplied"):
+        other = "your own model before the correction"
+    sentence = f"Its error (log loss) is {size} than that of {other}"
     if results.word == "unclear":
         sentence += ", which could be chance or too little to matter"
     return results.word, f"{sentence}."
 
 
-def _outcome(results: Results, trained_share: float) -> list[str]:
+def _outcome(model: Model, results: Results, trained_share: float) -> list[str]:
     own, sentences = results.own, []
     if trained_share > _TRAINED_ON:
         sentences.append(
             f"{trained_share:.0%} of these rows equal a training row, so the figures may be "
             "too good."
         )
-    if own.change is None:
+    if own.change is None and model.about.get("taught"):
+        sentences.append(
+            "To see whether the correction helped, evaluate the teacher on these rows: its folder "
+            "holds the uncorrected model too. `kgml distil --test` compares student and teacher."
+        )
+    elif own.change is None:
         sentences.append(
             "There is no uncorrected model to compare it with, so this page cannot say whether "
             "anything helped."

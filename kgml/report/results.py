@@ -1,6 +1,5 @@
 """Methods side by side on the same labelled rows: overall, calibration and by subgroup."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +18,6 @@ from kgml.stats.softmax import of_own_class
 
 _SUBGROUP_COLUMNS = 3
 _SUBGROUP_LEVELS = 12
-_BINS_IN_WORDS = {
-    r"^<(.+)": r"under \1",
-    r"^>=(.+)": r"\1 or more",
-    r"^\[(.+), (.+)\)": r"\1 to <\2",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,19 +115,11 @@ def compare(
         subgroups={
             column: [
                 Subgroup(level, int(inside.sum()), {n: s.measure(inside) for n, s in pair.items()})
-                for level, inside in _subgroups(by[column]).items()
+                for level, inside in subgroups(by[column], in_words=True).items()
             ]
             for column in by.columns
         },
     )
-
-
-def _subgroups(values: pd.Series) -> dict[str, Bools]:
-    """With bins in words, for readers who do not know [27, 34)."""
-    found = subgroups(values)
-    for pattern, words in _BINS_IN_WORDS.items() if values.dtype.kind in "iuf" else ():
-        found = {re.sub(pattern, words, level): rows for level, rows in found.items()}
-    return found
 
 
 def subgroup_columns(named: Iterable[str], others: Iterable[Column]) -> list[str]:

@@ -1,6 +1,6 @@
 """What a correction did and what it assumed, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from kgml.correction.actions import Action, ActionKind, ModelAssumption
 from kgml.report.assumptions import odds_assumed
@@ -27,8 +27,9 @@ _ACTIONS: dict[ActionKind, str] = {
     "knowledge of the population instead.",
     "classes grafted": "Predicted the classes that the table lacks with a random forest trained on "
     "the reference's rows.",
-    "stacked": "Combined it with {models} fitted to {rows:,} unbiased rows (stacking), weighting "
-    "each by how well it predicted held-out rows.",
+    "stacked": "Combined it with small models fitted to {rows:,} unbiased rows (stacking), "
+    "weighting each by how well it predicted held-out rows. For rows that the table covers, "
+    "the weights are: {covered}. For rows that it lacks, they are: {in_gaps}.",
     "tempered for facts": "Made it less sure, by as much as it had missed the expert's facts.",
     "facts met": "Shifted its {odds} by the least that satisfies the expert's facts.",
     "made monotone": "Replaced the effect of {columns} by a curve that keeps the stated direction.",
@@ -40,6 +41,18 @@ _ACTIONS: dict[ActionKind, str] = {
     "the population that they cannot stand for.",
     "rows weighted": "Weighted the real rows. They cover the population, so none had to be "
     "generated.",
+}
+_COMPONENTS = {
+    "classifier": "the model itself",
+    "ridge": "ridge regression",
+    "reference forest": "random forest",
+    "BIN": "Bayesian network",
+    "expert's BIN": "the expert's network",
+    "offset": "the model with the selection undone",
+    "mean ridge": "ridge regression",
+    "offset and mean ridge": "ridge regression with the selection undone",
+    "ordinal": "ordinal regression",
+    "forest": "random forest",
 }
 
 
@@ -55,11 +68,16 @@ def action_sentence(action: Action, table: str, target: str, *, is_amount: bool 
         rows=action.rows,
         share=action.share,
         columns=", ".join(action.columns),
-        models="1 small model" if action.components == 1 else f"{action.components} small models",
+        covered=_weights({each.name: each.covered for each in action.components}),
+        in_gaps=_weights({each.name: each.in_gaps for each in action.components}),
     )
     if action.withheld:
         return f"{sentence[:-1]}, less {action.withheld:,} that were kept for the verdict."
     return sentence
+
+
+def _weights(by_name: Mapping[str, float]) -> str:
+    return ", ".join(f"{_COMPONENTS[name]} {weight:.2f}" for name, weight in by_name.items())
 
 
 def model_assumption_sentences(assumption: ModelAssumption, sources: Sources) -> Iterator[str]:

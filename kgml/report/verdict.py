@@ -15,7 +15,7 @@ from kgml.correction.verdict import (
 from kgml.report.assumptions import to_measure
 from kgml.report.text import aligned, amount_form
 from kgml.sources.sources import Sources
-from kgml.stats.comparison import TOO_SMALL
+from kgml.stats.comparison import LEAST_CHANCE, TOO_SMALL
 from kgml.stats.intervals import Interval
 
 
@@ -64,7 +64,31 @@ def verdict_lines(verdict: Verdict, sentence: str, assumptions: Sequence[str]) -
     if verdict.subgroups:
         header = ["Subgroup", "rows", "log loss before", "after", "gain (95% interval)"]
         lines += ["", *aligned(header, map(_subgroup_cells, verdict.subgroups))]
-    return lines
+    advice = advice_if_unclear(verdict)
+    return [*lines, "", *advice] if advice else lines
+
+
+def advice_if_unclear(verdict: Verdict) -> list[str]:
+    """Which model was kept, and how to choose when the labels have not chosen."""
+    if verdict.word != "unclear" or not verdict.scores:
+        return []
+    choice = (
+        "Use the corrected one if you trust your knowledge of the population, and could bear the "
+        "lower end of the gain's interval. Otherwise keep to the uncorrected one until more "
+        "labels come."
+    )
+    if verdict.in_doubt:
+        choice = "Settle the conflict between the sources before you choose between them."
+    advice = [
+        "The model is the corrected one, and the other is kept beside it, as `uncorrected`. "
+        + choice
+    ]
+    if isinstance(verdict.scores[0], Score):
+        advice.append(
+            "Accuracy takes the likeliest class, and ignores any cut-off. For both models' "
+            "decisions at your own, run `kgml evaluate --threshold P` on new labelled rows."
+        )
+    return advice
 
 
 def _score_cells(score: Score | AmountScore, verdict: Verdict) -> list[str]:
@@ -93,9 +117,13 @@ def basis_of(held_out: HeldOut) -> str:
 
 def _measured(found: Verdict, basis: str) -> str:
     after, before = found.scores[:2]
+    relative = ""  # the report's table has this form; an amount's log loss has no natural zero
+    if isinstance(before, Score):
+        change = -after.gain.value / max(before.log_loss, LEAST_CHANCE)
+        relative = f" (a change of {change:+z.1%}), which is"
     sentence = (
-        f"Log loss went from {before.log_loss:.4f} to {after.log_loss:.4f}, a gain of "
-        f"{_gain(after.gain)}, {basis}."
+        f"Log loss went from {before.log_loss:.4f} to {after.log_loss:.4f}{relative or ','} a gain "
+        f"of {_gain(after.gain)}, {basis}."
     )
     if found.word == "hurt" and isinstance(before, AmountScore):
         old, new = (beside_log_loss(each, found)["CRPS"] for each in (before, after))

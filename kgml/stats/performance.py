@@ -132,13 +132,19 @@ def share_of(inside: Bools, mass: Floats) -> Linearised:
     return replace(mean_of(np.broadcast_to(inside[:, None], mass.shape), mass), needs_labels=False)
 
 
-def rate_among(inside: Bools, events: Bools, mass: Floats) -> Linearised:
+def rate_among(inside: Bools, events: Array, mass: Floats) -> Linearised:
     """P(event | inside), for `events` among the classes, or among each row's classes."""
     share = float(mass[inside].sum())
     if share <= _ABSENT:
         return _undefined(mass)
     rate = float((mass * events)[inside].sum()) / share
     return Linearised(rate, inside[:, None] * (events - rate) / share, informed=share)
+
+
+def mean_among(inside: Bools, values: Floats, mass: Floats) -> Linearised:
+    """The mean of (rows,) non-negative `values` among the rows `inside`. No label bears on it."""
+    found = rate_among(inside, np.broadcast_to(values[:, None], mass.shape), mass)
+    return replace(found, limits=(0.0, math.inf), needs_labels=False)
 
 
 def _undefined(mass: Floats) -> Linearised:

@@ -66,7 +66,7 @@ def write_evaluation_report(
         baseline = None  # one model of the biased rows is no correction of another
     results = compare(scored, main, baseline, values, basis)
 
-    wrong = model_summary.what_was_wrong(shift, data.removal)
+    wrong = model_summary.what_was_wrong(model, shift, data.removal)
     summary = model_summary.summary(model, results, own.table.trained_share, wrong)
     inputs = [*data.inputs(), Input(table.name, "evaluation", table.n_rows, table.checksum)]
     inputs[-1:-1] = [

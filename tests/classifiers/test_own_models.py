@@ -18,6 +18,9 @@ from sklearn.svm import SVC
 import kgml as library
 from kgml import KgmlError, Model, Roles, Source, correct
 from kgml.classifiers.kinds import make_learner
+from kgml.data.row_functions import Lookup
+from kgml.data.schema import fit_numeric
+from kgml.model.steps import Offset
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +197,23 @@ def test_a_supplied_score_is_not_said_to_have_learnt_from_the_table(loans, caplo
     assert "'city' that the model's table lacked" in caplog.text and "train" not in caplog.text
     library.evaluate(wrapped(loans, LogisticRegression()), loans)
     assert "used in training" in caplog.text
+
+
+def test_rows_without_the_score_are_counted(loans, caplog):
+    rows = loans[:10].assign(risk=[np.nan] * 3 + [0.2] * 7)
+    library.predict(wrapped(loans, score=["yes=risk"]), rows)
+    assert "3 of the 10 rows" in caplog.text and "lack the score 'risk'" in caplog.text
+    assert "hold a value" not in caplog.text
+
+
+@pytest.mark.parametrize(("liens", "warned"), [(4, False), (8, False), (99, True), (-9, True)])
+def test_a_count_is_far_only_from_all_that_the_model_has_seen(loans, liens, warned, caplog):
+    """A step that was fitted to a few rows has seen only 0 and 1, and the classifier has seen 3."""
+    rows = loans.assign(liens=np.resize([0, 0, 1, 3], len(loans)))
+    step = Offset(
+        (Lookup((fit_numeric("liens", pd.Series([0, 1])),), np.zeros((3, 2))),), "selection"
+    )
+    learnt = make_learner("logistic").fit({"rows": Source(rows)}, Roles("default"), (), seed=0)
+    model = Model(learnt, (step,))
+    library.predict(model, rows[:5].assign(liens=liens))
+    assert ("'liens' is far outside the 0 to 3 " in caplog.text) == warned

@@ -419,7 +419,7 @@ def test_generated_rows_that_fill_a_gap_do_not_count_as_unfaithful(loans, census
 def test_a_reference_of_one_class_trains_no_model_of_its_own(loans, audit):
     result = run(loans, reference=audit.query("default == 'no'").head(12))
     (stack,) = result.model.steps
-    assert stack.components == () and Action("stacked", rows=12, components=0) in result.actions
+    assert stack.components == () and Action("stacked", rows=12) in result.actions
 
 
 def test_the_account_tells_only_of_steps_that_the_model_has(few_defaults, census, monkeypatch):

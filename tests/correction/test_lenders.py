@@ -1,11 +1,16 @@
 """`correct` on a synthetic loan book whose rejected applicants are still in it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from kgml import Model, Settings, correct, evaluate, train
 from kgml.diagnosis.terms import Selection, Term
+from kgml.model.stack import Stack
+from kgml.report.decisions import who_changes_sides
+from kgml.report.verdict import verdict_lines
 
 
 def run(table, **knowledge):
@@ -95,12 +100,37 @@ def test_decisions_are_plain_counts(followed, new):
         now, was = (
             risk(model, new) < each.cut_off for model in (followed.model, followed.uncorrected)
         )
-        for group, inside in zip(each.groups, (now, was, now & ~was, was & ~now), strict=True):
+        groups = each.after, each.before, each.newly_accepted, each.newly_refused
+        assert each.after.predicted.value == pytest.approx(risk(followed.model, new)[now].mean())
+        assert each.before.predicted.value == pytest.approx(
+            risk(followed.uncorrected, new)[was].mean()
+        )
+        for group, inside in zip(groups, (now, was, now & ~was, was & ~now), strict=True):
             assert group.share.value == pytest.approx(inside.mean())
             assert group.rate.value == pytest.approx(
                 (new.default[inside] == "yes").mean(), nan_ok=True
             )
     assert found.measured and found.newly_refused.value == "arrears is yes"
+    assert found.overall.after.rate.value == pytest.approx((new.default == "yes").mean())
+    assert found.overall.after.predicted.value == pytest.approx(risk(followed.model, new).mean())
+    assert ", arrears is yes in " in who_changes_sides(found)[-1]
+
+
+def test_the_stacked_models_are_named_with_their_weights(followed):
+    (stack,) = (step for step in followed.model.steps if isinstance(step, Stack))
+    (sentence,) = (step for step in followed.steps if "(stacking)" in step)
+    itself, ridge = stack.weights[0, :2].sum(), stack.weights[0, 2 + ("forest" in sentence)]
+    assert f"covers, the weights are: the model itself {itself:.2f}, " in sentence
+    assert f"ridge regression {ridge:.2f}" in sentence
+
+
+def test_an_unclear_verdict_says_which_model_is_kept(followed):
+    said = {
+        word: " ".join(verdict_lines(replace(followed.verdict, word=word), "", ()))
+        for word in ("unclear", "helped")
+    }
+    assert "The model is the corrected one" in said["unclear"] and "--threshold" in said["unclear"]
+    assert "The model is" not in said["helped"]
 
 
 def test_a_wrong_guess_at_selection_on_the_outcome_costs_a_bounded_loss(lender, new, monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 from kgml.data.binning import fine_quantiles, quantile_cuts
 from kgml.data.columns import Categorical, Numeric
 from kgml.data.conditions import Comparison, Condition, meets
+from kgml.data.phrases import describe_value, state_label
 from kgml.data.subgroups import subgroups
 
 AGE = Numeric("age", (25.0, 40.0), missing=True)
@@ -53,3 +54,22 @@ def test_a_spike_at_the_lowest_value_gets_a_bin_and_hides_no_tail():
 
 def test_over_thirty_numbers_are_cut_into_fifths():
     assert [len(subgroups(pd.Series(range(n)))) for n in (13, 30, 31)] == [13, 30, 5]
+
+
+def test_long_numbers_are_shortened_for_a_reader_and_stay_distinct():
+    def labels(*cuts, **options):
+        column = Numeric("x", cuts)
+        return [state_label(column, code, **options) for code in range(1, len(cuts))]
+
+    assert labels(7 / 12, 2 / 3) == ["0.5833 to <0.6666"]
+    assert labels(7 / 12, 2 / 3, exact=True) == ["0.583333333333 to <0.666666666667"]
+    assert labels(51.5073511, 51.5074922) == ["51.5073 to <51.5074"]
+    assert labels(101.77, 19999.99, 20230111.25) == [
+        "101.77 to <19999.99",
+        "19999.99 to <20230111.25",
+    ]
+    assert labels(-1 / 3, 123456.789) == ["-0.3334 to <123456"]
+    assert describe_value("x", 0.480338322808) == "x = 0.4803"
+    thirds = pd.Series(np.arange(100) / 3)
+    assert list(subgroups(thirds))[1] == "[6.666, 13.33)"
+    assert list(subgroups(thirds, in_words=True))[1] == "6.666 to <13.33"

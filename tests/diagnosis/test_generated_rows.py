@@ -107,7 +107,7 @@ def test_a_table_with_learnt_rows_is_never_taken_for_a_holdout(rows):
     table = skewed(3000, 0)
     found = check_generated(skewed(30, 1), table[rows], network=learn(table[:1000], "y", k=0))
     assert found.fidelity.copying.basis == "leave-one-out"
-    assert ("They include only" in str(found)) == (rows.stop < 1000)
+    assert ("also learnt from other rows" in str(found)) == (rows.stop < 1000)
 
 
 def test_one_persons_equal_rows_are_one_rare_row(make_loans):

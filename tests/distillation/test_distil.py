@@ -47,8 +47,14 @@ def run_onnx(path, rows):
 
 
 def test_the_figures_are_those_of_the_saved_student(kgml, new):
-    found = kgml("distil", "--model", "m", "--out", "s", "--test", "new.csv", "--json").json
+    words = "distil --model m --out s --test new.csv --threshold 0.3 --json"
+    found = kgml(*words.split()).json
     small, teacher = (Model.load(name).predict_proba(new) for name in ("s", "m"))
+    (cut,) = found["decisions"]["cut_offs"]
+    for side, risks in (("after", small[:, 1]), ("before", teacher[:, 1])):
+        rate = (new.default[risks < 0.3] == "yes").mean()
+        assert cut[side]["share"]["value"] == pytest.approx((risks < 0.3).mean())
+        assert cut[side]["rate"]["value"] == pytest.approx(rate, rel=1e-4)
     own, labels = found["student"], found["labels"]
     assert own["log_loss"] == pytest.approx(log_loss(new.default, small), rel=1e-4)
     assert labels["teacher_log_loss"] == pytest.approx(log_loss(new.default, teacher), rel=1e-4)
@@ -67,6 +73,7 @@ def test_the_figures_are_those_of_the_saved_student(kgml, new):
 def test_the_file_is_the_same_from_python_and_runs_on_raw_columns(kgml, new, taught):
     told = kgml("distil", "--model", "m", "--out", "s.onnx").stdout
     assert "The teacher was fitted to" in told and "generated rows cut" in told
+    assert "--out FOLDER" in kgml("evaluate", "new.csv", "--model", "s.onnx", status=2).stderr
     first, result = Path("s.onnx").read_bytes(), distil(taught[0])
     result.save("s.onnx")
     assert Path("s.onnx").read_bytes() == first
@@ -83,7 +90,8 @@ def test_a_scorecard_comes_with_its_points_and_plots(kgml, new):
     assert income.iloc[-1] > income.iloc[0] + 40
     assert page.count("<figure>") == 4 and "&lt;b&gt;=west" in page and "<b>=west" not in page
     kgml("evaluate", "new.csv", "--model", "card", "--report", "r.html")
-    assert "imitate a corrected one" in Path("r.html").read_text()
+    report = Path("r.html").read_text()
+    assert "This model is a student" in report and "evaluate the teacher" in report
 
 
 @pytest.mark.parametrize("form", ["trees", "scorecard"])

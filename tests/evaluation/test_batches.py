@@ -160,3 +160,10 @@ def test_a_model_without_counts_gives_what_its_folder_allows(folder, batch, tmp_
     )
     assert bare["drift"] == [] and "cannot say" in bare["notes"][0]
     assert bare["population"]["metrics"]["auc"]["value"] > 0.6
+
+
+def test_a_state_that_has_vanished_is_the_largest_move():
+    counts = Counts(Categorical("c", ("a", "b", "c")), np.array([0.06, 0.47, 0.47, 0]), 1000)
+    move = Move.of("c", counts, np.array([0, 0.55, 0.45, 0]), 1000, 0.01)
+    assert move.largest_move == ("a", 0.06, 0)
+    assert sum(move.contributions) == pytest.approx(move.psi)

@@ -257,3 +257,19 @@ def test_the_report_draws_both_curves_and_keeps_text_as_text(followed, tmp_path)
     assert area == pytest.approx(followed.population.metrics["auc"].value, abs=0.01)
     assert trade_off.accepted.iloc[-1] == 1
     assert trade_off.low.iloc[-1] > curves["trade_off"]["biased"][-1]["rate"]
+
+
+def test_the_mean_prediction_stands_beside_the_rate(followed, book):
+    found, below = followed.to_json()["population"], book.risk < 0.12
+    (cut,) = found["decisions"]
+    assert cut["predicted"]["value"] == pytest.approx(book.risk[below].mean())
+    assert cut["predicted"]["biased"] == pytest.approx(
+        book.risk[below & book.default.notna()].mean()
+    )
+    assert found["overall"]["predicted"]["value"] == pytest.approx(book.risk.mean())
+    assert found["overall"]["rate"]["biased"] == pytest.approx(
+        (book.default.dropna() == "yes").mean()
+    )
+    assert f"{book.risk.mean():.1%}" in followed.summary().split("mean predicted")[1]
+    points = book.dropna().assign(risk=1000 * book.risk)
+    assert "predicted" not in evaluate(data=points, **SCORE).summary()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgml.correction.actions import Action, Adjustments
+from kgml.correction.actions import Action, Adjustments, StackWeight
 from kgml.correction.steps import components
 from kgml.correction.steps.amount_components import amount_components
 from kgml.correction.steps.components import Component
@@ -148,7 +148,14 @@ def _stacked(
     stack = Stack(gap, Chain(base.steps), steps, weights[:, kept], floor)
     # With all the weight on the bare classifier, the steps under the stack do nothing.
     under = base.actions if weights[:, 1:].any() else ()
-    return Adjustments((stack,), (*under, Action("stacked", rows=n_rows, components=len(steps))))
+    named = [
+        StackWeight(name, *own.tolist())
+        for name, own in zip(found, weights[:, 2:].T, strict=True)
+        if own.any()
+    ]
+    if named:
+        named.insert(0, StackWeight("classifier", *weights[:, :2].sum(axis=1).tolist()))
+    return Adjustments((stack,), (*under, Action("stacked", rows=n_rows, components=tuple(named))))
 
 
 def _stacking_weights(
