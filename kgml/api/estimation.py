@@ -15,6 +15,7 @@ from kgml.estimation.tipping import TippingLike, read_tipping, tipping_point
 from kgml.notes import each_note_once
 from kgml.progress import progress
 from kgml.report.answers import Answer
+from kgml.report.assumptions import ANSWERS
 from kgml.report.estimates import Estimates
 from kgml.report.weighing import Weighing
 from kgml.sources.gathering import Tables
@@ -146,7 +147,7 @@ def estimate(
         for estimator in survey.estimators():
             goal = read_tipping(tipping, estimator.sources.layout.outcome)
             point = None if goal is None else tipping_point(estimator, *goal)
-            subject = targets[0] if len(targets) == 1 else "a question's answer"
+            subject = targets[0] if len(targets) == 1 else ANSWERS
             answers.append(Answer.of(estimator, list(asked.figures(estimator)), subject, point))
             advance(1)
     return Estimates(tuple(answers), Weighing(survey.main_estimator, carry))

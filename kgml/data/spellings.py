@@ -80,10 +80,11 @@ def may_match(texts: pa.Array, keys: pa.Array) -> Bools:
 
 def same_number(one: str, other: str) -> bool:
     """1 and 1.0, which differ only by the type of the column that they came through."""
-    return _without_point(one) == _without_point(other)
+    return without_point(one) == without_point(other)
 
 
-def _without_point(text: str) -> str:
+def without_point(text: str) -> str:
+    """1.0 as 1. Other text stays as it is."""
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
@@ -96,7 +97,7 @@ def variants(levels: Sequence[str]) -> dict[str, str]:
     """
     groups = defaultdict(list)
     for level in levels:
-        groups[_without_point(_tidy(level))].append(level)
+        groups[without_point(_tidy(level))].append(level)
     alike = {key: group for key, group in groups.items() if len(group) > 1}
     case_matters = any(
         len(key) <= 2 and key not in _SHORT_WORDS and len({x.strip(". ") for x in group}) > 1

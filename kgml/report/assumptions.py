@@ -6,6 +6,7 @@ from typing import Any
 
 from kgml.data.target import LOGISTIC_SD
 from kgml.estimation.basis import Basis
+from kgml.estimation.direct import FEW_LABELS
 from kgml.estimation.figure import Assumption, Figure
 from kgml.estimation.sensitivity import UNNOTICED
 from kgml.estimation.tipping import Tipping
@@ -13,34 +14,69 @@ from kgml.sources.outside import OutsideShift
 from kgml.sources.sources import Sources
 from kgml.weighting.margins import Miss
 
+ANSWERS = "the answers"  # what a sentence calls its target if several questions may share it
+SIMILAR = "similar rows whose outcome is known"
+FEW = "small effective n"
 _SHOWN_COLUMNS = 5
 
 
 def headline(
-    basis: Basis, target: str, breakdowns: Sequence[str], labels: Sequence[str], in_doubt: bool
+    basis: Basis,
+    target: str,
+    breakdowns: Sequence[str],
+    labels: Sequence[str],
+    in_doubt: bool,
+    with_blanks: str | None = None,
 ) -> str:
-    """`breakdowns` are the columns whose groups are assumed, and `labels` the unbiased sources."""
+    """`breakdowns` are the columns whose groups are assumed, and `labels` the unbiased sources.
+
+    `with_blanks` is the one of them whose blanks are all that keeps a figure from being measured.
+    """
     named = " and ".join(labels)
+    rest = f"rest on {named}, and not on how the table's rows were selected."
     if in_doubt:
         return (
             "Basis: assumed. The sources conflict, so none of them can be trusted to measure the "
             "population."
         )
+    if basis == "assumed" and with_blanks:
+        return (
+            f"Basis: assumed, only because some rows of {with_blanks} lack {target}. Otherwise "
+            f"the figures {rest}"
+        )
     if basis == "assumed" and labels:
         return (
-            f"Basis: assumed. The labels in {named} measure {target} for only a part of the "
-            "population."
+            f"Basis: assumed. For a part of the population, {target} cannot be measured from "
+            f"{named}."
         )
     if basis == "assumed":
         return (
-            f"Basis: assumed. No unbiased labels measure {target}, so the figures rest on the "
-            "assumptions below."
+            f"Basis: assumed. There is no separate, unbiased measurement of {target}, so the "
+            "figures rest on the assumptions below."
         )
-    measured = f"on the labels in {named}, so it holds however the table's rows were selected."
     if breakdowns:
         names = " and ".join(breakdowns)
-        return f"Basis: assumed for the groups of {names}. The rest is measured {measured}"
-    return f"Basis: measured, {measured}"
+        return (
+            f"Basis: assumed for the groups of {names}. The other figures are measured: they {rest}"
+        )
+    return f"Basis: measured. The figures {rest}"
+
+
+def reference_with_blanks(sources: Sources) -> str | None:
+    """Its name, if its blank outcomes are the only part of the population that nothing saw."""
+    reference = sources.labelled_reference
+    if reference is None or not reference.blank_share or sources.outcome_tables:
+        return None
+    return reference.name
+
+
+def measured_alike(sources: Sources, labels: Sequence[str], target: str) -> str:
+    """The unbiased sources `labels` decide the figures, which so answer their question."""
+    return (
+        f"{' and '.join(labels)} recorded {target} as {sources.biased.name} did: with the same "
+        "question or definition, in a like mode (such as online or in person), and for the same "
+        "period."
+    )
 
 
 def sources_assumed(sources: Sources, *, facts: bool = True) -> Iterator[str]:
@@ -53,21 +89,26 @@ def sources_assumed(sources: Sources, *, facts: bool = True) -> Iterator[str]:
         and sources.layout.roles.weight
     ):
         yield f"The weights of {sources.biased.name} make its rows a fair sample of the population."
-    if sources.tables:
-        yield "The published tables and the spec describe the population that you care about."
+    if not all(table.stated for table in sources.tables):
+        yield "The published tables describe the population of interest."
+    if any(table.stated for table in sources.tables):
+        yield "The expert's probabilities describe the population of interest."
     if facts and (sources.facts or sources.trends):
         yield "The expert's facts are true of the population."
     if sources.follow_up is not None:
-        yield f"The rows of {sources.follow_up.name} are a fair sample of those without a label."
+        yield f"The rows of {sources.follow_up.name} are a fair sample of those without an outcome."
 
 
 def unseen_rows(sources: Sources, assumptions: Sequence[Assumption] = ()) -> str:
     """Those that stated odds, the sensitivity line and the tipping point are about."""
     if any(assumption.kind == "unverified" for assumption in assumptions):
+        with_blanks = reference_with_blanks(sources)
+        if with_blanks:
+            return f"the rows of {with_blanks} without an outcome"
         return "the rows that no unbiased source saw"
     if sources.table_is_population:
-        return f"the rows of {sources.biased.name} without a label"
-    return "the population's rows"
+        return f"the rows of {sources.biased.name} without an outcome"
+    return "those outside the table"
 
 
 def odds_assumed(sources: Sources) -> Iterator[str]:
@@ -77,50 +118,64 @@ def odds_assumed(sources: Sources) -> Iterator[str]:
     if isinstance(odds, OutsideShift):
         yield (
             f"{unseen[0].upper()}{unseen[1:]} differ in {sources.layout.target.name} by "
-            f"{odds.low:+,g} to {odds.high:+,g} from labelled rows that look the same."
+            f"{odds.low:+,g} to {odds.high:+,g} from {SIMILAR}."
         )
         return
     for name, low, high in zip(sources.layout.target.states, odds.low, odds.high, strict=True):
         if (low, high) != (1, 1):
             yield (
                 f"{unseen[0].upper()}{unseen[1:]} have {low:g} to {high:g} times the odds of "
-                f"{name}, compared with labelled rows that look the same."
+                f"{name}, compared with {SIMILAR}."
             )
 
 
 def assumption_sentences(assumption: Assumption, sources: Sources, target: str) -> Iterator[str]:
-    columns = assumption.columns
+    columns, with_blanks = assumption.columns, reference_with_blanks(sources)
     alike = f", among rows that are alike in {listed(columns)}" if columns else ""
     match assumption.kind:
+        case "missing at random" if target == ANSWERS:
+            yield (
+                "Those who responded answer, on average, as the rest of the population "
+                f"would{alike} (missing at random)."
+            )
         case "missing at random":
-            yield f"{target} played no part in which rows have a label{alike} (missing at random)."
+            yield (
+                f"The rows whose outcome is known do not differ in {target} from the rest of the "
+                f"population{alike} (missing at random)."
+            )
         case "selection as known":
-            yield f"Selection depended on {target} only as far as the knowledge shows{alike}."
+            yield f"Selection depended on {target} only as far as the other sources show{alike}."
         case "stated odds":
             yield from odds_assumed(sources)
         case "no overlap":
             groups = f" ({listed(assumption.groups)})" if assumption.groups else ""
             yield (
-                f"For the {assumption.share:.1%} of the population that is unlike any labelled "
-                f"row{groups}, the pattern in the labelled rows holds too. This is extrapolation, "
-                "and no row can confirm it."
+                f"For the {assumption.share:.1%} of the population that is unlike any row with a "
+                f"known outcome{groups}, the pattern in those rows holds too. This is "
+                "extrapolation, and no row can confirm it."
             )
         case "unverified" if assumption.share > 0.999:
             yield (
                 "Where a published table gives only rates within groups, each group is the same "
                 "share of the population as of the biased rows."
             )
+        case "unverified" if with_blanks:
+            yield (
+                f"The rows of {with_blanks} that lack {target} ({assumption.share:.1%} of the "
+                f"population) do not differ from {SIMILAR}."
+            )
         case "unverified":
             yield (
                 f"No unbiased source gives {target} for {assumption.share:.1%} of the population. "
-                "There, it is distributed as in labelled rows that look the same."
+                f"That part does not differ from {SIMILAR}."
             )
         case "no column" | "no labels by":
-            lacks = "no labels by" if assumption.kind == "no labels by" else "no column"
+            lacks = f"No unbiased source gives {target} by"
+            if assumption.kind == "no column":
+                lacks = "No source on the population has the column"
             yield (
-                f"The knowledge has {lacks} {columns[0]!r}, so its groups come from the table's "
-                f"weighted rows. Selection did not depend on {columns[0]}, beyond what the "
-                "knowledge shows."
+                f"{lacks} {columns[0]!r}, so its groups come from the table's weighted rows. "
+                f"Selection did not depend on {columns[0]}, beyond what the sources show."
             )
 
 
@@ -136,7 +191,7 @@ def range_lines(
     if sources.in_doubt:
         return [
             f"{lead} The plausible range spans what each source gives on its own, and the range "
-            "that would apply if there were no unbiased labels."
+            "that would apply if none of them had the outcome."
         ]
     if "stated odds" in kinds:
         stated = "shift" if sources.layout.is_amount else "odds"
@@ -145,15 +200,13 @@ def range_lines(
             "and is only as good as that statement."
         ]
     if kinds <= {"unverified"}:
-        return [
-            f"{lead} The plausible range also covers the worst case for the rows that no unbiased "
-            "source saw."
-        ]
+        unseen = unseen_rows(sources, [Assumption("unverified")])
+        return [f"{lead} The plausible range also covers the worst case for {unseen}."]
     odds = f" (for a share, {math.exp(LOGISTIC_SD * UNNOTICED):.1f} times the odds)"
     return [
         f"{lead} The plausible range also allows for unmeasured selection as strong as the "
         f"selection seen in your columns, plus {UNNOTICED} standard deviations{odds} either way.",
-        f"The range fails where {target} itself decides who is in the table, as when only "
+        f"The range fails if being in the table depends directly on {target}, as when only "
         "survivors are recorded. No column can show that. If it may be so, go by the sensitivity "
         "figures.",
     ]
@@ -163,7 +216,9 @@ def caveat_lines(figures: Sequence[Figure]) -> Iterator[str]:
     caveats = {figure.caveat for figure in figures}
     if "few" in caveats:
         yield (
-            "A group with too few labels (under 10) takes its value mostly from a model's "
+            f"'{FEW}' marks a figure whose precision is decided by under {FEW_LABELS} rows or "
+            "clusters. That happens in a small group, and also in a large one if a few rows have "
+            "very large weights. A group with this mark takes its value mostly from a model's "
             "predictions."
         )
     if "modelled" in caveats:
@@ -173,9 +228,22 @@ def caveat_lines(figures: Sequence[Figure]) -> Iterator[str]:
         )
     if "absent" in caveats:
         yield (
-            "A group that is not in the table has at best a model's prediction, unless unbiased "
-            "labels cover it."
+            "A group that is not in the table has at best a model's prediction, unless an "
+            "unbiased source covers it."
         )
+    if "unknown" in caveats:
+        yield (
+            "A group with no population data occurs in the table, but not in the sources on the "
+            "population, so it has no estimate."
+        )
+
+
+def design_effect_sentence(overall: Figure, effective_size: float) -> str:
+    return (
+        f"With their weights, the {overall.n:,} rows behind {overall.target} have an effective "
+        f"sample size of {effective_size:,.0f}, a design effect of "
+        f"{overall.n / effective_size:.2f}."
+    )
 
 
 def miss_sentence(miss: Miss) -> str:
@@ -188,14 +256,43 @@ def miss_sentence(miss: Miss) -> str:
 def to_measure(sources: Sources) -> str:
     if sources.table_is_population and sources.follow_up is None:
         return (
-            "To measure this, get labels for a few hundred of the rows that have none, and pass "
-            "them as --follow-up. `kgml choose` picks the rows."
+            "To measure this, find out the outcome of a few hundred of the rows that have none, "
+            "and pass them as --follow-up. `kgml choose` picks the rows."
         )
     which = "any" if sources.unlabelled_reference is None else "the"
     return (
-        "To measure this, label a few hundred rows drawn at random from the population, and pass "
-        f"them as --reference. `kgml choose` picks them from {which} reference without labels."
+        "To measure this, collect the outcome for a few hundred rows drawn at random from the "
+        f"population, and pass them as --reference. `kgml choose` picks them from {which} "
+        "reference that lacks it."
     )
+
+
+def to_measure_the_rest(sources: Sources, assumptions: Sequence[Assumption], target: str) -> str:
+    """Where unbiased sources have the target already, so that asking for some would not help."""
+    if sources.in_doubt:
+        return (
+            "To measure this, check that the sources describe the same population and period, and "
+            "leave out the one that does not."
+        )
+    lacking = [a.columns[0] for a in assumptions if a.kind in ("no column", "no labels by")]
+    if lacking and not any(assumption.kind == "unverified" for assumption in assumptions):
+        return (
+            "To measure the groups too, give a random sample or a published table that has "
+            f"{target} together with {listed(lacking)}."
+        )
+    with_blanks = reference_with_blanks(sources)
+    if with_blanks is None:
+        return (
+            f"To measure the rest, add a random sample or published counts that give {target} for "
+            "the whole population."
+        )
+    advice = (
+        f"It is the blanks in {with_blanks} that leave these figures open, so a larger sample "
+        "would not help. Report the plausible range, which allows for them, or fill them in."
+    )
+    if sources.layout.is_amount:
+        return advice
+    return f'{advice} If a blank means "don\'t know", make that an answer in both files.'
 
 
 def tipping_lines(tipping: Tipping, unseen: str) -> list[str]:
@@ -214,12 +311,12 @@ def tipping_lines(tipping: Tipping, unseen: str) -> list[str]:
     elif is_amount:
         lines = [
             f"Tipping point: for the mean to be {goal}, {unseen} would have to differ by "
-            f"{strength(tipping.strength)} from labelled rows that look the same."
+            f"{strength(tipping.strength)} from {SIMILAR}."
         ]
     else:
         lines = [
             f"Tipping point: for the share of {tipping.outcome} to be {goal}, {unseen} would need "
-            f"{strength(tipping.strength)} times the odds of labelled rows that look the same."
+            f"{strength(tipping.strength)} times the odds of {SIMILAR}."
         ]
     shown = list(tipping.columns.items())[:_SHOWN_COLUMNS]
     if shown:

@@ -26,8 +26,9 @@ from kgml.report.contents import Summary
 from kgml.report.decisions import worded_decisions
 from kgml.report.diagnosis import Diagnosis, finding_sentence
 from kgml.report.facts import fact_lines, facts_json, facts_section
-from kgml.report.figure_tables import Form, sensitivity_section, without_the_commoner
+from kgml.report.figure_tables import Form, sensitivity_section
 from kgml.report.pages.page import render, write_report
+from kgml.report.shown import of_one_class, reported_class
 from kgml.report.step_descriptions import action_sentence, model_assumption_sentences
 from kgml.report.text import SHOWN_DIGITS, strict_json
 from kgml.report.verdict import (
@@ -214,7 +215,7 @@ class Correction:
         facts = facts_section(self.diagnosis.facts, "model")
         shares, grounds = self.diagnosis.shares, self.diagnosis.grounds
         unseen = unseen_rows(self.estimator.sources, grounds)
-        sensitivity = sensitivity_section(without_the_commoner(shares, shares), unseen)
+        sensitivity = sensitivity_section(of_one_class(shares, reported_class(shares)), unseen)
         if sensitivity is not None:
             sensitivity["limits"] = range_lines(self.estimator.sources, grounds)
         decisions = None if self.decisions is None else worded_decisions(self.decisions)

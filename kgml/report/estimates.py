@@ -18,15 +18,16 @@ from kgml.report.figure_tables import (
     Form,
     Section,
     figure_json,
+    level_name,
     sections,
     sensitivity_lines,
     sensitivity_section,
     tidy_table,
     topline_table,
-    without_the_commoner,
 )
 from kgml.report.pages.page import render, write_report
-from kgml.report.text import aligned, strict_json
+from kgml.report.shown import of_one_class
+from kgml.report.text import aligned, quoted, strict_json
 from kgml.report.weighing import Weighing, balance_lines
 from kgml.sources.checks.conflicts import Conflict
 from kgml.sources.statements import Checked
@@ -37,7 +38,10 @@ _MOST_ROWS = 60  # of one table
 _MOST_SENSITIVITIES = 12  # or else only the overall ones
 _MOST_LINES = 80  # of several questions in full; or else only their toplines
 _MOST_TOPLINES = 120
-_MOST_DRAWN = 20_000  # figures in a page
+# What a page shows.
+_MOST_DRAWN = 20_000  # figures
+_MOST_UNFOLDED = 150  # rows in the tables of several questions; or else their groups are folded
+_MOST_SUMMARISED = 9  # questions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,12 +119,12 @@ class Estimates:
             parts += self._toplines()
         parts.append(fact_lines(self.facts, "estimate"))
         parts.append([f"Assumed: {text}" for text in self.assumptions])
-        parts.append(self._distinct(lambda answer: (*answer.limits, *answer.misses)))
+        parts.append(self._limits)
         if self.tipping is not None:
             parts.append(words.tipping_lines(self.tipping, self.answers[0].unseen))
         if balance:
             parts.append(balance_lines(self.balance))
-        parts.append(self._next_steps)
+        parts.append(self._advice)
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def __str__(self) -> str:
@@ -145,8 +149,18 @@ class Estimates:
         return self._shared(lambda answer: [answer.headline])
 
     @property
-    def _next_steps(self) -> list[str]:
-        return self._distinct(lambda answer: filter(None, [answer.next_step]))
+    def _advice(self) -> list[str]:
+        next_steps = self._distinct(lambda answer: filter(None, [answer.next_step]))
+        return [*next_steps, *self._distinct(lambda answer: answer.advice)]
+
+    @property
+    def _limits(self) -> list[str]:
+        found = self._distinct(lambda answer: answer.limits)
+        uneven = [answer for answer in self.answers if answer.has_heavy_rows]
+        if uneven:
+            worst = min(uneven, key=lambda answer: answer.effective_size)
+            found.append(words.design_effect_sentence(worst.overall[0], worst.effective_size))
+        return [*found, *self._distinct(lambda answer: answer.misses)]
 
     @property
     def _conflicts(self) -> list[Conflict]:
@@ -169,13 +183,27 @@ class Estimates:
         return found
 
     def _toplines(self) -> Iterator[list[str]]:
-        header, rows = topline_table([answer.overall for answer in self.answers])
+        toplines = [f for a in self.answers for f in of_one_class(a.overall, a.reported)]
+        header, rows = topline_table(toplines)
         yield _capped(aligned(header, rows), _MOST_TOPLINES)
         yield [
             f"These are the overall results (toplines) of {len(self.answers):,} questions. "
             f"--table, --report and --json give all {len(self.estimates):,} figures, with their "
             "sensitivity."
         ]
+
+    @property
+    def _introduction(self) -> str:
+        sources = self.weighing.estimator.sources
+        others = [name for name in sources.checksums if name != self._name]
+        using = f", and from {words.listed(others)}" if others else ""
+        ranges = "A 95% interval allows for sampling error."
+        if self.basis == "assumed":
+            ranges += " A plausible range also allows for some bias that could not be corrected."
+        return (
+            "These are estimates for the whole population, made from the "
+            f"{sources.biased.table.n_rows:,} rows of {self._name} (the table){using}. {ranges}"
+        )
 
     def _page(self) -> dict[str, Any]:
         estimator, names = self.weighing.estimator, [answer.target for answer in self.answers]
@@ -185,17 +213,20 @@ class Estimates:
             f"There are over {_MOST_DRAWN:,} figures, so this page leaves out the groups. The JSON "
             "file beside it has them all."
         )
+        answers = [_answer_page(answer, with_groups=in_full) for answer in self.answers]
+        n_rows = sum(len(section["cells"]) for each in answers for section in each["sections"])
+        summarised = self.answers if len(names) <= _MOST_SUMMARISED else ()
         page = {
             "title": f"{subject} in the population behind {self._name}",
             "body": "estimates-body.html",
             "headlines": self._headlines,
             "conflicts": conflict_lines(self._conflicts),
-            "limits": [
-                *self._distinct(lambda answer: answer.limits),
-                *self._next_steps,
-                *([] if in_full else [too_many]),
-            ],
-            "answers": [_answer_page(answer, with_groups=in_full) for answer in self.answers],
+            "introduction": self._introduction,
+            "key_figures": [_key_figure(answer) for answer in summarised],
+            "limits": self._limits if in_full else [*self._limits, too_many],
+            "for_the_analyst": [*self._advice, *self._distinct(lambda answer: answer.notes)],
+            "answers": answers,
+            "unfolded": n_rows <= _MOST_UNFOLDED,
             "facts": facts_section(self.facts, "estimate"),
             "tipping": self.tipping and words.tipping_lines(self.tipping, self.answers[0].unseen),
             **self.weighing.page_parts(),
@@ -207,12 +238,12 @@ class Estimates:
 
 def _means(answer: Answer) -> list[Figure]:
     """The shares or means whose sensitivity is shown."""
-    means = [figure for figure in answer.figures if figure.statistic in ("share", "mean")]
-    return without_the_commoner(means, answer.overall)
+    means = [figure for figure in answer.shown if figure.statistic in ("share", "mean")]
+    return of_one_class(means, answer.reported)
 
 
 def _answer_lines(answer: Answer) -> Iterator[list[str]]:
-    for section in sections(answer.figures, answer.overall):
+    for section in sections(answer.shown, answer.overall, answer.reported):
         title = [f"{section.title}:"] if section.statistic not in ("share", "mean") else []
         yield [*title, *_capped(aligned(section.header, section.cells), _MOST_ROWS)]
     means = _means(answer)
@@ -226,6 +257,21 @@ def _capped(lines: list[str], most_rows: int) -> list[str]:
     if len(more) <= 2:
         return lines
     return [*shown, f"  and {len(more):,} more, which --table, --report and --json give"]
+
+
+def _key_figure(answer: Answer) -> dict[str, Any]:
+    """For the summary: the mean, the reported one of two classes, or the commonest of more."""
+    figure = max(of_one_class(answer.overall, answer.reported), key=lambda each: each.value)
+    form, name = Form.of(answer.overall[0]), "on average"
+    if figure.outcome is not None:
+        name = quoted([level_name(figure.outcome)])
+    if len(answer.overall) > 2:
+        name += f", the commonest of {len(answer.overall):,}"
+    details = [f"95% interval: {form.span(figure.low, figure.high)}"]
+    if figure.basis == "assumed":
+        details.append(f"Plausible range: {form.span(figure.plausible_low, figure.plausible_high)}")
+    details.append(f"In the table: {form(figure.biased)}")
+    return {"target": answer.target, "value": form(figure.value), "name": name, "details": details}
 
 
 def _answer_page(answer: Answer, *, with_groups: bool) -> dict[str, Any]:
@@ -243,11 +289,13 @@ def _answer_page(answer: Answer, *, with_groups: bool) -> dict[str, Any]:
         figures = [{key: getattr(figure, key) for key in keys} for figure in section.figures]
         return vars(section) | {"figures": figures}
 
-    figures = [figure for figure in answer.figures if with_groups or not figure.group]
+    figures = [figure for figure in answer.shown if with_groups or not figure.group]
     means = [figure for figure in _means(answer) if with_groups or not figure.group]
     return {
         "target": answer.target,
         "n": answer.overall[0].n,
-        "sections": [drawn(section) for section in sections(figures, answer.overall)],
+        "sections": [
+            drawn(section) for section in sections(figures, answer.overall, answer.reported)
+        ],
         "sensitivity": sensitivity_section(means, answer.unseen),
     }

@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kgml.data.columns import spelling
+from kgml.data.spellings import spelling, without_point
 from kgml.estimation.figure import Figure, Statistic
+from kgml.report.assumptions import FEW, SIMILAR
+from kgml.report.shown import of_one_class, reported_class
 from kgml.report.text import aligned
 
 _CAVEATS = {
     None: "",
     "absent": "not in the table",
-    "few": "too few labels",
-    "unknown": "not in the knowledge",
+    "few": FEW,
+    "unknown": "no population data",
     "modelled": "modelled",
 }
 _TITLES = {
@@ -74,9 +76,11 @@ class Section:
     origin: float | None  # where there is no difference
 
 
-def sections(figures: Sequence[Figure], overall: Sequence[Figure]) -> Iterator[Section]:
-    """Of one target. Of two classes, a group shows only the rarer."""
-    groups = without_the_commoner([figure for figure in figures if figure.group], overall)
+def sections(
+    figures: Sequence[Figure], overall: Sequence[Figure], reported: str | None
+) -> Iterator[Section]:
+    """Of one target. Of two classes, a group shows only the one that is `reported`."""
+    groups = of_one_class([figure for figure in figures if figure.group], reported)
     whole = [f for f in figures if not f.group and f.statistic != "coefficient"]
     terms = [figure for figure in figures if figure.statistic == "coefficient"]
     for (by, statistic), alike in groupby(
@@ -89,7 +93,7 @@ def sections(figures: Sequence[Figure], overall: Sequence[Figure]) -> Iterator[S
             title = (
                 "Coefficients"
                 if first.outcome is None
-                else f"Coefficients, in log odds of {first.outcome}"
+                else f"Coefficients, in log odds of {level_name(first.outcome)}"
             )
         elif statistic in _TITLES:
             title = _TITLES[statistic] + (f" by {by}" if by else "")
@@ -104,14 +108,6 @@ def figure_json(figure: Figure) -> dict[str, Any]:
     key = "outside_shift" if figure.outcome is None else "outside_odds"
     found["sensitivity"] = [{key: size, "value": value} for size, value in figure.sensitivity]
     return found
-
-
-def without_the_commoner(figures: Sequence[Figure], overall: Sequence[Figure]) -> list[Figure]:
-    """Of two classes, one's figures follow from the other's."""
-    if len(overall) != 2:
-        return list(figures)
-    commoner = max(overall, key=lambda figure: figure.value).outcome
-    return [figure for figure in figures if figure.outcome != commoner]
 
 
 def figure_table(figures: Sequence[Figure], form: Form | None, heading: str = "") -> TextTable:
@@ -138,8 +134,8 @@ def figure_table(figures: Sequence[Figure], form: Form | None, heading: str = ""
     return [*header, "n", ""], rows
 
 
-def topline_table(overall_by_target: Sequence[Sequence[Figure]]) -> TextTable:
-    figures = [f for overall in overall_by_target for f in without_the_commoner(overall, overall)]
+def topline_table(figures: Sequence[Figure]) -> TextTable:
+    """The overall figures of several targets."""
     header, rows = figure_table(figures, None)
     for row, figure, before in zip(rows, figures, [None, *figures], strict=False):
         row[0] = "" if before is not None and before.target == figure.target else figure.target
@@ -169,8 +165,13 @@ def tidy_table(figures: Sequence[Figure]) -> pd.DataFrame:
     return found.replace([np.inf, -np.inf], np.nan)
 
 
+def level_name(level: object) -> str:
+    """1.0 is shown as 1, since only the file's format or the column's type makes them differ."""
+    return without_point(spelling(level))
+
+
 def _levels(group: dict[str, object]) -> str:
-    return ", ".join(map(spelling, group.values()))
+    return ", ".join(map(level_name, group.values()))
 
 
 def _row_name(figure: Figure) -> str:
@@ -187,18 +188,18 @@ def _outcome_name(figure: Figure) -> str:
     if figure.at is not None:
         return f"{100 * figure.at:g}% quantile"
     of_amount = {"total": "total", "coefficient": ""}.get(figure.statistic, "mean")
-    return of_amount if figure.outcome is None else figure.outcome
+    return of_amount if figure.outcome is None else level_name(figure.outcome)
 
 
 def sensitivity_lead(figure: Figure, unseen: str) -> str:
     if figure.outcome is None:
         return (
-            f"Sensitivity: what the mean would be if {unseen} differ by the amount shown from "
-            "labelled rows that look the same."
+            f"Sensitivity: what the mean would be if {unseen} differed by the amount shown from "
+            f"{SIMILAR}."
         )
     return (
-        f"Sensitivity: what the share would be if {unseen} have their odds multiplied by the "
-        "factor shown, compared with labelled rows that look the same."
+        f"Sensitivity: what the share would be if {unseen} differed from {SIMILAR}. "
+        "x2 means that they have twice the odds of the outcome shown, and x0.5 half the odds."
     )
 
 
@@ -211,8 +212,8 @@ def sensitivity_table(figures: Sequence[Figure], form: Form) -> TextTable:
         header.append("worst case")
     rows = []
     for figure in figures:
-        group = ", ".join(f"{name} = {spelling(level)}" for name, level in figure.group.items())
-        cells = [group or "all", figure.outcome or "mean"]
+        group = ", ".join(f"{name} = {level_name(level)}" for name, level in figure.group.items())
+        cells = [group or "all", _outcome_name(figure)]
         cells += [form(value) for _, value in figure.sensitivity]
         if has_bounds:
             cells.append(form.span(*figure.worst_case) if figure.worst_case else "")
@@ -241,5 +242,5 @@ def overall_lines(overall: Sequence[Figure], unseen: str) -> list[str]:
     """The overall figures and their sensitivity, as `diagnose` and `correct` print them."""
     form = Form.of(overall[0])
     lines = aligned(*figure_table(overall, form))
-    sensitivity = sensitivity_lines(without_the_commoner(overall, overall), form, unseen)
+    sensitivity = sensitivity_lines(of_one_class(overall, reported_class(overall)), form, unseen)
     return [*lines, "", *sensitivity] if sensitivity else lines

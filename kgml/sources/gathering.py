@@ -398,7 +398,7 @@ def _notes_on_blanks(biased: BiasedTable, table_is_population: bool) -> Iterator
     count = f"{n_blank:,} of the {table.n_rows:,} rows of {table.name} have no {target!r}."
     if table_is_population:
         yield (
-            f"{count} All its rows are taken as the population, and those with a label as the "
+            f"{count} All its rows are taken as the population, and those that have one as the "
             "biased sample."
         )
     else:
@@ -435,8 +435,8 @@ def _hot_deck(
     own = biased.rows.frame[list(biased.layout.features)]
     names = list(dict.fromkeys(n for r in references for n in unanswered(own, r.rows.frame)))
     notes += [
-        f"{name!r} is often blank in {biased.name}, and hardly ever in the reference. An "
-        "unanswered question is not taken as a sign of selection bias."
+        f"{name!r} has blanks in {biased.name}, and far fewer or none in the reference. "
+        "An unanswered question is not taken as a sign of selection bias."
         for name in names
     ]
     for reference in references:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from kgml.data.columns import UNKNOWN, Categorical, spelling
 from kgml.data.identifying import KEY_NAME
+from kgml.data.spellings import same_number
 from kgml.data.table import Table
 from kgml.errors import KgmlError, suggestion
 from kgml.sources.biased import MAX_CLASSES, BiasedTable
@@ -85,9 +86,9 @@ def check_labels(target: Categorical, table: Table, frame: pd.DataFrame) -> list
                 "instead. Spell the class alike in both tables."
             )
     return [
-        f"The label {label!r} in {table.name} is read as {target.levels[target.code(label)]!r}."
+        f"In {table.name}, {label!r} is read as {target.levels[target.code(label)]!r}."
         for label in labels
-        if label not in new and label not in target.levels
+        if label not in new and not same_number(label, target.levels[target.code(label)])
     ]
 
 
@@ -142,8 +143,8 @@ def read_reference(
             else "they are the biased rows' own"
         )
         notes.append(
-            f"The labels in {table.name} are not taken as unbiased: {why}. Its rows serve as the "
-            "population, without labels."
+            f"The outcomes in {table.name} are not taken as unbiased: {why}. Its rows serve as the "
+            "population, without their outcomes."
         )
     all_rows = layout.rows(frame, table.name, labelled=labelled)
     unused = [name for name in all_rows.frame.columns if name in apart]

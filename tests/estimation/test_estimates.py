@@ -97,7 +97,7 @@ def test_the_range_reaches_further_the_way_that_the_estimate_moved(book, everyon
     assert result.basis == "assumed" and "arrears = yes" in result.answers[0].grounds[-1].groups
     assert [each.kind for each in result.answers[0].grounds] == ["missing at random", "no overlap"]
     assert "kgml choose" in result.summary().splitlines()[-1]
-    assert "fails where default itself decides who is in the table" in result.summary()
+    assert "fails if being in the table depends directly on default" in result.summary()
 
 
 def test_the_range_of_an_amount_follows_its_stated_model():

@@ -142,7 +142,7 @@ def test_an_experts_table_is_no_survey(estimate, loans):
 def test_the_output_sets_the_facts_out(estimate, loans, tmp_path):
     result = estimate(loans, FACTS + "  - {share: {default: yes}, falls with: score}\n")
     result.report(tmp_path / "r.html")
-    assert "a <b>bureau</b> study" in result.summary() and "only checked here" in result.summary()
+    assert "a <b>bureau</b> study" in result.summary() and "is only checked" in result.summary()
     assert "a &lt;b&gt;bureau" in (tmp_path / "r.html").read_text()
     with pytest.raises(kgml.KgmlError, match="Leave it out"):
         estimate(loans, FACTS, tipping="yes=0.3")
