@@ -31,7 +31,7 @@ def test_a_table_that_cannot_be_fetched_names_its_source(empty_folder):
 def test_a_fetched_table_has_the_names_that_the_cases_use(empty_folder, monkeypatch):
     data = pd.DataFrame({"Hillshade_9am": [7, 9], "Wilderness_Area_0": [1, 0], "Soil_Type_39": 0})
     fetched = Bunch(data=data, target=pd.Series([5, 2]))
-    monkeypatch.setattr(sklearn.datasets, "fetch_covtype", lambda as_frame: fetched)
+    monkeypatch.setattr(sklearn.datasets, "fetch_covtype", lambda **_: fetched)
     assert tables.table("covtype").to_dict("list") == {
         "hillshade_9am": [7, 9],
         "wilderness_area1": [1, 0],
