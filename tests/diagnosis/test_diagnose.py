@@ -92,9 +92,10 @@ def test_the_effective_size_is_kishs_for_the_true_weights(loans, audit):
     assert size == pytest.approx(weights.sum() ** 2 / (weights**2).sum(), rel=0.1)
 
 
-def test_at_most_five_false_alarms_in_a_hundred_unbiased_draws(make_loans):
-    draws = [(make_loans(1000, 2 * i), make_loans(200, 2 * i + 1)) for i in range(100)]
-    assert sum(diagnose(a, target="default", reference=b).biased for a, b in draws) <= 5
+def test_at_most_one_unbiased_draw_in_twenty_raises_a_false_alarm(make_loans):
+    """benchmarks/claims.py has many more draws."""
+    draws = [(make_loans(1000, 2 * i), make_loans(200, 2 * i + 1)) for i in range(40)]
+    assert sum(diagnose(a, target="default", reference=b).biased for a, b in draws) <= 2
 
 
 def test_repeated_customers_raise_no_alarm_named_or_not(make_loans):
