@@ -47,13 +47,18 @@ class Wide(nn.Module):
 
     def forward(self, batch: Batch, embedded: Tensor | None = None) -> Tensor:
         """(B, C) logits."""
-        unusual = ((batch.codes != self.commonest) & (batch.codes != 0))[:, self.columns]
-        states = (batch.codes + self.first_code)[:, self.columns][unusual]
+        columns = self.columns.expand(len(batch), -1)
+        unusual = ((batch.codes != self.commonest) & (batch.codes != 0)).gather(1, columns)
+        places = unusual.flatten().nonzero().flatten()
+        states = (batch.codes + self.first_code).gather(1, columns).take(places)
         partners = unusual.long()
         partners[:, : self.n_crossed] *= partners[:, : self.n_crossed].cumsum(dim=1)
         per_row = partners.sum(dim=1)
-        keys = self._crosses(states, partners[unusual])
+        keys = self._crosses(states, partners.take(places))
         summed: Tensor = self.table(keys, per_row.cumsum(0) - per_row)
+        if summed.requires_grad:
+            # The loss's gradient comes back transposed, which makes looking its rows up slow.
+            summed.register_hook(Tensor.contiguous)
         if summed.shape[1] == 1:
             summed = torch.cat([-summed, summed], dim=1) / 2
         return summed + self.bias
@@ -63,4 +68,5 @@ class Wide(nn.Module):
         later = torch.repeat_interleave(partners)
         shift = torch.arange(1, len(states) + 1, device=states.device) - partners.cumsum(0)
         earlier = shift.index_select(0, later).add_(torch.arange(len(later), device=later.device))
-        return self.first_cross[states].index_select(0, later).add_(states.index_select(0, earlier))
+        firsts = self.first_cross.index_select(0, states)
+        return firsts.index_select(0, later).add_(states.index_select(0, earlier))

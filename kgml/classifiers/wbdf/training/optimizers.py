@@ -37,7 +37,8 @@ class SparseAdagrad:
     def step(self, scale: float) -> None:
         assert self.table.grad is not None
         rows, values = self.table.grad._indices()[0], self.table.grad._values()
-        self.squares.scatter_add_(0, rows, values.square().sum(dim=1))
+        # A product with ones, since `sum` is slow along so short an axis.
+        self.squares.scatter_add_(0, rows, values.square() @ values.new_ones(values.shape[1]))
         rates = self.squares.index_select(0, rows).rsqrt_().mul_(-self.rate * scale)
         steps = values * rates[:, None]
         if values.shape[1] == 1:
