@@ -32,6 +32,8 @@ def people(n: int, rng: np.random.Generator, outcome: str, household: int = 1) -
     y = 50 + 10 * level
     if outcome == "skewed":
         y = np.exp(2 * (0.3 * x + np.sqrt(0.91) * rng.normal(size=n)))
+    elif outcome == "foreseeable":
+        y = 1 * (x + 0.15 * rng.logistic(size=n) > 1.3)
     elif outcome != "amount":
         y = 1 * (level + rng.logistic(size=n) > {"common": 1.2, "rare": 5.6}[outcome])
     home = rng.integers(2**40) + homes
@@ -60,6 +62,15 @@ def weighted(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 def audit(draw: Callable, rng: np.random.Generator, n: int = 300, survey: bool = False) -> dict:
     table, others = draw(1500), draw(1000).drop(columns="y")
     labels = weighted(draw(n * 5 // 2), rng) if survey else draw(n)
+    return {"table": table[kept(table, rng, on_outcome=True)], "reference": [labels, others]}
+
+
+def oversampled(draw: Callable, rng: np.random.Generator) -> dict:
+    """The labels are mostly of likely cases, so the heavy ones seldom have the outcome."""
+    table, rows = draw(1500), draw(1200)
+    chance = np.where(rows.x > 0.3, 0.6, 0.04)
+    labels = rows.assign(w=1 / chance)[rng.random(len(rows)) < chance]
+    others = draw(5000).drop(columns="y")
     return {"table": table[kept(table, rng, on_outcome=True)], "reference": [labels, others]}
 
 
@@ -141,6 +152,7 @@ def skewed(draw: Callable, rng: np.random.Generator) -> dict:
 # How the tables are drawn, the kind of outcome, and the size of a cluster.
 DESIGNS: dict[str, tuple[Callable[..., dict], str, int]] = {
     "weights": (partial(audit, survey=True), "common", 1),
+    "oversampled": (oversampled, "foreseeable", 1),
     "groups": (audit, "common", 5),
     "follow-up": (follow_up, "common", 1),
     "30-labels": (partial(audit, n=30), "common", 1),
@@ -162,7 +174,7 @@ def one_draw(design: str, seed: int) -> list[dict[str, Any]]:
     tables, outcome, household = DESIGNS[design]
     rng, dropped = np.random.default_rng(seed), ["home"] if household == 1 else []
     given = tables(lambda n: people(n, rng, outcome, household).drop(columns=dropped), rng)
-    weight = "w" if design in ("weights", "unlabelled", "strata") else None
+    weight = "w" if design in ("weights", "oversampled", "unlabelled", "strata") else None
     stratum = "region" if design == "strata" else None
     roles = kgml.Roles("y", weight, None if dropped else "home", strata=stratum)
     found = kgml.estimate(**given, target=roles, by="region", seed=seed).to_json()["estimates"]

@@ -156,8 +156,13 @@ class DomainMeans:
             size = support.effective_size.clip(1)[:, None]
             inner = direct.clip(0.5 / size, 1 - 0.5 / size)
             effect = np.maximum(variance * size / (inner * (1 - inner)), 1)
-            slope = support.slope * effect
-            low, high = score_limits(direct.clip(0, 1), variance, slope, size / effect, quantile)
+            share, slope = direct.clip(0, 1), support.slope * effect
+            low, high = score_limits(share, variance, slope, size / effect, quantile)
+            # A sharp model, or heavy labels without the outcome, leave less variance than the
+            # labels' weights imply. Their slope would then bring it to 0 far too soon.
+            size = inner * (1 - inner) / variance.clip(1e-18)
+            wilsons = score_limits(share, variance, (1 - 2 * share) / size, size, quantile)
+            low, high = np.minimum(low, wilsons[0]), np.maximum(high, wilsons[1])
         least, most = target.limits
         value = self.value.clip(least, most)
         low, high = np.minimum(low, value), np.maximum(high, value)

@@ -37,6 +37,25 @@ def test_a_counted_share_has_wilsons_interval(loans, n, share):
     assert (found.low, found.high) == pytest.approx(wanted, abs=2e-5) and found.n == n
 
 
+@pytest.mark.parametrize("heavy, sharp", [(15, False), (1, True), (15, True)])
+def test_an_interval_holds_wilsons_at_the_effective_size(heavy, sharp):
+    """Also where the labels' weights overstate the variance: the heavy ones never default."""
+    rng = np.random.default_rng(0)
+
+    def people(n):
+        x = rng.normal(size=n)
+        defaults = (x > 1.3) if sharp else (x > 0.3) & (rng.random(n) < 0.3)
+        return pd.DataFrame({"x": x, "default": np.where(defaults, "yes", "no"), "w": 1.0})
+
+    rows = people(1000)
+    rows["w"] = np.where(rows.x > 0.3, 1, heavy)
+    references = [rows[rng.random(1000) < 1 / rows.w], people(8000).drop(columns="default")]
+    found = yes(estimate(people(1500), kgml.Roles("default", "w"), reference=references))
+    size = found.value * (1 - found.value) / found.se**2
+    low, high = proportion_confint(found.value * size, size, method="wilson")
+    assert found.low <= low and high <= found.high
+
+
 def test_one_margin_gives_the_post_stratified_mean_and_its_error(loans, everyone):
     found = estimate(loans, "score", marginals=counts(everyone, "job")).estimates[0]
     shares, jobs = everyone.job.value_counts(normalize=True), loans.groupby("job").score
