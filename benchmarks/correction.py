@@ -13,7 +13,7 @@ import argparse
 import logging
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,10 @@ KINDS = ("labelled", "marginals", "unlabelled", "expert")
 
 @dataclass(frozen=True)
 class CachedTrainer(Trainer):
-    folder: Path = Path()
+    folder: Path = field(kw_only=True)
 
     def uncorrected(self, holdout: Holdout | None) -> Classifier:
-        withheld = 0 if holdout is None else len(holdout.withheld)
+        withheld = len(self.withheld(holdout))
         path = self.folder / f"{self.biased.layout.n_classes}-classes-{withheld}-withheld"
         if not path.exists():
             kgml.Model(super().uncorrected(holdout)).save(path)
@@ -70,7 +70,7 @@ class Bench:
         roles = kgml.Roles(self.case.target, weight="weight" if weighted else None)
         sources = gather(self.case.biased, roles, self.given(kind), 0)
         stages, audit = examine(sources, np.random.default_rng(0)), sources.calibration
-        trainer = CachedTrainer(make_learner(), sources.biased, 0, self.folder)
+        trainer = CachedTrainer(make_learner(), sources.biased, 0, folder=self.folder)
 
         def fit(use: Collection[str]) -> kgml.Model:
             rng = np.random.default_rng([0, 1])

@@ -1,6 +1,6 @@
 """`train` as a whole command: one process, one with workers, and two under torchrun.
 
-    python benchmarks/processes.py DATA/tables/acs_income.parquet income
+    python benchmarks/processes.py DATA/tables/acs_income.parquet PINCP
 
 A fifth of the rows test. The ways take turns, and each one's quickest run counts.
 """
