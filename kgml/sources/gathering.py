@@ -9,27 +9,22 @@ import numpy as np
 import pandas as pd
 
 from kgml.census.choices import Marginals, open_marginals
-from kgml.census.marginal import Marginal
-from kgml.data.columns import MISSING_STATE, UNKNOWN, Categorical, Column, Numeric, spelling
+from kgml.data.columns import Column, spelling
 from kgml.data.declared_weights import under_one_weight
 from kgml.data.faults import Faults
 from kgml.data.grid import Grid
-from kgml.data.identifying import why_identifying
 from kgml.data.periods import by_period
-from kgml.data.roles import Roles, as_roles, note_left_out
+from kgml.data.roles import Roles, as_roles
 from kgml.data.row_functions import Features
 from kgml.data.saving import file_digest
-from kgml.data.schema import fit_categorical
 from kgml.data.table import Table, TableLike, is_one_table, open_table
-from kgml.data.target import Amount
 from kgml.errors import KgmlError
 from kgml.facts.fact import Fact, Trend
 from kgml.facts.mean_fact import MeanFact
 from kgml.learning.grounding import grounded
 from kgml.sources import references as reading
-from kgml.sources.biased import MAX_CLASSES, MOST_CELLS, BiasedTable, Scan
+from kgml.sources.biased import MOST_CELLS, BiasedTable, Scan
 from kgml.sources.checks.agreement import Claims
-from kgml.sources.checks.blank_labels import are_the_selection, gap_to_knowledge, like_the_blanks
 from kgml.sources.checks.blanks import HotDeck, unanswered, unmatched_blanks
 from kgml.sources.checks.conflicts import NamedSample, source_name
 from kgml.sources.checks.repeats import equal_records, has_copies
@@ -46,8 +41,10 @@ from kgml.sources.outside import (
 )
 from kgml.sources.references import Reference
 from kgml.sources.sample import joined
+from kgml.sources.shared_layout import shared_layout
 from kgml.sources.sources import Sources
 from kgml.sources.states import compared_column, feature_columns
+from kgml.sources.unlabelled_rows import notes_on_blanks, own_rows, place_of_blanks
 from kgml.spec.reading import Knowledge, Spec, SpecLike, open_spec, read_knowledge
 
 logger = logging.getLogger(__name__)
@@ -126,15 +123,15 @@ def gather(
     spec = replace(spec, target=scan.layout.roles.target)
     statements = Statements(spec, marginals, read_knowledge(scan.layout.known, spec, marginals))
 
-    layout = _with_all_classes(
-        scan.layout, samples, statements.knowledge, notes, 1 if one_of_many else 2
+    layout = shared_layout(
+        scan,
+        samples,
+        statements.knowledge,
+        notes,
+        fewest_classes=1 if one_of_many else 2,
+        keeps_constants=alone,
     )
-    frames = [scan.unlabelled, *(frame for _, frame in samples)]
-    layout = _without_identifying(layout, [scan.labelled, *frames], statements.knowledge)
-    layout = layout if alone else _without_constants(layout, scan, frames, statements.knowledge)
-    if layout.is_amount:
-        layout = _with_grid(layout, [scan.labelled, *frames], statements.knowledge)
-    biased = _checked(scan.lined_up(layout, frames[1:]), notes)
+    biased = _checked(scan.lined_up(layout, [frame for _, frame in samples]), notes)
     if not may_be_thin:
         reading.check_size(biased.table, biased.rows)
     references = [reading.read_reference(*each, biased, notes) for each in samples[:n_references]]
@@ -156,7 +153,7 @@ def gather(
 
     beside: list[Reference | BiasedTable] = [*references, biased]
     if len(biased.unlabelled):
-        beside.insert(-1, _own_rows(biased))
+        beside.insert(-1, own_rows(biased))
     rows = [(each.name, each.rows.frame, each.rows.weights) for each in beside]
     knowledge = _with_exact_means(grounded(statements.knowledge, rows, notes.append), biased)
     statements = replace(statements, knowledge=knowledge)
@@ -171,10 +168,10 @@ def gather(
     follow_up = next(iter(follow_ups), None)
     own, table_is_population = None, False
     if not (one_of_many and has_knowledge):
-        own, table_is_population = _place_of_blanks(
+        own, table_is_population = place_of_blanks(
             biased, references, follow_up, tables, has_knowledge
         )
-        notes += _notes_on_blanks(biased, table_is_population)
+        notes += notes_on_blanks(biased, table_is_population)
 
     named = [NamedSample(reference.name, reference.rows) for reference in references]
     claims = Claims(biased, table_is_population, named, follow_up, tables, knowledge)
@@ -241,45 +238,6 @@ def _listed(tables: Tables) -> list[TableLike]:
     return [tables] if is_one_table(tables) else list(tables or ())
 
 
-def _with_all_classes(
-    layout: Layout,
-    samples: Sequence[tuple[Table, pd.DataFrame]],
-    knowledge: Knowledge,
-    notes: list[str],
-    fewest: int,
-) -> Layout:
-    """Add the classes that only the knowledge has."""
-    target = layout.outcome
-    if not isinstance(target, Categorical):
-        return layout
-    labels: list[object] = list(knowledge.columns[target.name].states)
-    for table, frame in samples:
-        if target.name in frame.columns:
-            notes += reading.check_labels(target, table, frame)
-            labels += frame[target.name].dropna().unique().tolist()
-    new = [label for label in labels if target.code(label) == UNKNOWN and label != MISSING_STATE]
-    classes = fit_categorical(target.name, pd.Series([*target.levels, *new], dtype=object))
-    if not fewest <= classes.n_states <= MAX_CLASSES:
-        raise KgmlError(
-            f"{target.name!r} has {classes.n_states} different value(s) in all the tables "
-            f"together, and kgml corrects from 2 to {MAX_CLASSES} classes."
-        )
-    notes += [
-        f"No biased row has {target.name} = {label}. It is predicted from the knowledge alone."
-        for label in classes.levels
-        if label not in target.levels
-    ]
-    return Layout({**layout.known, target.name: replace(classes, coded=target.coded)}, layout.roles)
-
-
-def _with_grid(layout: Layout, frames: Sequence[pd.DataFrame], knowledge: Knowledge) -> Layout:
-    """Cells for all the amounts that were seen, with a cut wherever the knowledge has one."""
-    target, stated = Amount.of(layout.outcome).column, knowledge.columns[layout.roles.target]
-    samples = [target.numbers(frame[target.name]) for frame in frames if target.name in frame]
-    cuts = stated.cuts if target.name in knowledge.mentioned and isinstance(stated, Numeric) else ()
-    return replace(layout, grid=Grid.fit(target.name, samples, cuts))
-
-
 def _with_exact_means(knowledge: Knowledge, biased: BiasedTable) -> Knowledge:
     """With each fact on a mean reading narrow cells, and not the column's few bins."""
 
@@ -292,38 +250,6 @@ def _with_exact_means(knowledge: Knowledge, biased: BiasedTable) -> Knowledge:
         return fact.on(grid.column)
 
     return replace(knowledge, facts=tuple(map(exact, knowledge.facts)))
-
-
-def _without_identifying(
-    layout: Layout, frames: Sequence[pd.DataFrame], knowledge: Knowledge
-) -> Layout:
-    """Judge the text on all the tables: a note on why a row was refused is blank in the rest."""
-    found: dict[str, str | None] = {}
-    for name in layout.predictors:
-        cells = pd.concat([frame[name] for frame in frames if name in frame.columns])
-        wanted = name in layout.roles.insisted or name in knowledge.mentioned
-        if not wanted and cells.dtype.kind == "O":
-            found[name] = why_identifying(name, cells)
-    found = {name: reason for name, reason in found.items() if reason}
-    if found:
-        logger.info("%s", note_left_out(found))
-    return Layout({n: column for n, column in layout.known.items() if n not in found}, layout.roles)
-
-
-def _without_constants(
-    layout: Layout, scan: Scan, frames: Sequence[pd.DataFrame], knowledge: Knowledge
-) -> Layout:
-    """Drop what is constant everywhere. What is so only among the labelled rows is a finding."""
-
-    def varies(name: str) -> bool:
-        having = (frame for frame in (scan.labelled.head(1), *frames) if name in frame.columns)
-        seen = pd.concat([layout.column(name, frame[name]) for frame in having])
-        return name in (*knowledge.mentioned, *layout.roles.keep) or seen.dropna().nunique() > 1
-
-    idle = [name for name in scan.constant if name in layout.predictors and not varies(name)]
-    if idle:
-        logger.info("Left out %s: constant in all the rows.", ", ".join(map(repr, idle)))
-    return Layout({n: column for n, column in layout.known.items() if n not in idle}, layout.roles)
 
 
 def _checked(biased: BiasedTable, notes: list[str]) -> BiasedTable:
@@ -358,63 +284,6 @@ def _notes_on_designs(biased: BiasedTable, others: Sequence[Table]) -> Iterator[
                     f"{', '.join(lonely[:6])}. Each is compared with the mean of all the clusters, "
                     "which errs towards wider intervals."
                 )
-
-
-def _own_rows(biased: BiasedTable) -> Reference:
-    return Reference(biased.table, biased.whole, biased.whole, biased.layout.features, own=True)
-
-
-def _place_of_blanks(
-    biased: BiasedTable,
-    references: Sequence[Reference],
-    follow_up: FollowUp | None,
-    tables: Sequence[Marginal],
-    has_knowledge: bool,
-) -> tuple[Reference | None, bool]:
-    """`Sources.own` and `Sources.table_is_population`."""
-    if not len(biased.unlabelled):
-        return None, False
-    own, columns = _own_rows(biased), list(biased.layout.known.values())
-    if not all(reference.rows.labelled for reference in references):  # that one is the population
-        return own if follow_up else None, False
-    whole, audits = (
-        NamedSample(own.name, own.rows),
-        [NamedSample(r.name, r.rows) for r in references],
-    )
-    fair = [audit for audit in audits if not like_the_blanks(whole, biased, audit, columns)]
-    gap = gap_to_knowledge(whole, [*tables, *fair], columns)
-    if follow_up is not None:
-        return own, not gap
-    if not has_knowledge or are_the_selection(biased, columns, gap):
-        return own, True
-    return None, False
-
-
-def _notes_on_blanks(biased: BiasedTable, table_is_population: bool) -> Iterator[str]:
-    table, layout, target = biased.table, biased.layout, biased.layout.roles.target
-    if not len(biased.unlabelled):
-        return
-    n_blank = table.n_rows - biased.n_labelled
-    count = f"{n_blank:,} of the {table.n_rows:,} rows of {table.name} have no {target!r}."
-    if table_is_population:
-        yield (
-            f"{count} All its rows are taken as the population, and those that have one as the "
-            "biased sample."
-        )
-    else:
-        yield f"{count} That is nonresponse, and the other rows are weighted to make up for it."
-    # Such as a loan's rate. It tells the labelled rows from the others, and hides all else.
-    for name in layout.features:
-        blank = biased.unlabelled.frame[name].isna().all()
-        if (
-            blank
-            and biased.rows.frame[name].notna().mean() > 0.5
-            and n_blank >= reading.FEWEST_ROWS
-        ):
-            yield (
-                f"{name!r} is empty wherever {target!r} is, so it may be known only after the "
-                "decision. If so, leave it out with --ignore: it hides the real selection."
-            )
 
 
 def _compared_columns(biased: BiasedTable, references: Sequence[Reference]) -> tuple[Column, ...]:
