@@ -15,7 +15,7 @@ share of the population whose outcome was not seen. Each kind of knowledge only 
     a reference             0   the table, by inverse propensity   AIPW
     the table, raked        0   the same rows, with w = u          raking: m(x) cancels
 
-See Robins, Rotnitzky and Zhao (1994), and Sarndal, Swensson and Wretman (1992), chapters 6 and 9.
+See Robins, Rotnitzky and Zhao (1994), and Särndal, Swensson and Wretman (1992), chapters 6 and 9.
 """
 
 from dataclasses import dataclass, replace

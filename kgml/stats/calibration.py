@@ -1,7 +1,7 @@
 """What raking does to a variance: only the residuals from the margins are left to the sample.
 
 A raked mean has, to first order, the variance of the generalised regression (GREG) estimator
-(Deville and Sarndal, 1992). With X the indicators of the margins' cells, d the weights before
+(Deville and Särndal, 1992). With X the indicators of the margins' cells, d the weights before
 raking and w those after, an influence value w z becomes
 
     w (z - X B),    where B = (X' diag(d) X + L)^-1 X' diag(d) z.

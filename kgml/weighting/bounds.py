@@ -1,4 +1,4 @@
-"""Calibration within bounds, by the logit distance (Deville and Sarndal, 1992).
+"""Calibration within bounds, by the logit distance (Deville and Särndal, 1992).
 
 A weight over its starting weight is F(log g + x'b), where g is that ratio without bounds, x has the
 indicators of the margins' cells, and F is a logistic curve from the lower bound to the upper with
