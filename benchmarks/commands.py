@@ -55,7 +55,8 @@ def predicted(case: Case, kind: str, extra: list[str], python: str = sys.executa
         folder = Path(scratch)
         data, model = saved(case.biased, folder / "data.csv"), folder / "model"
         fit = ["train"] if kind == "plain" else ["correct", *knowledge(case, kind, folder)]
-        kgml(python, *fit, data, "--target", case.target, "--out", model, *extra)
+        classes = ["--target", case.target, "--categorical", case.target]  # however many there are
+        kgml(python, *fit, data, *classes, "--out", model, *extra)
         test = case.test.drop(columns=[case.target, WEIGHT], errors="ignore")
         out = folder / "predicted.csv"
         kgml(python, "predict", saved(test, folder / "test.csv"), "--model", model, "--out", out)
